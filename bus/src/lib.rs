@@ -1,0 +1,1 @@
+//! How messages travel: NATS, or channels in one process.

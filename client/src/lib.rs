@@ -1,0 +1,1 @@
+//! Submitting and following jobs, the commands, and the Hadoop-compatible front.

@@ -1,0 +1,1 @@
+//! Job specs and cluster settings: types, defaults and validation.

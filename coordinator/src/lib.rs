@@ -1,0 +1,1 @@
+//! The job state machine, scheduling, the journal and leadership.

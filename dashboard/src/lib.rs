@@ -1,0 +1,1 @@
+//! Web pages, the JSON API and metrics.

@@ -1,0 +1,1 @@
+//! Ids and messages: plain data.

@@ -1,0 +1,1 @@
+//! URLs, listing, the store's layout and output committers.

@@ -1,0 +1,1 @@
+//! Slots, claims, heartbeats, task processes and shipped files.
