@@ -1,1 +1,16 @@
 //! Job specs and cluster settings: types, defaults and validation.
+
+pub mod command;
+pub mod format;
+mod resources;
+pub mod settings;
+mod size;
+mod spec;
+mod validate;
+
+pub use resources::Resources;
+pub use size::Size;
+pub use spec::{
+    BlobId, DEFAULT_POOL, FileKind, InputSpec, JobSpec, OutputSpec, Program, ShippedFile, StepIndex, StepSpec,
+};
+pub use validate::{MAX_REDUCERS, MIN_TASK_MEMORY, SpecError, check_name, nearest};

@@ -1,0 +1,163 @@
+//! The plain description of a job, with every URL absolute and all code uploaded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::command::CommandSpec;
+use crate::format::{InputFormat, OutputFormat};
+use crate::{Resources, Size};
+
+pub const DEFAULT_POOL: &str = "default";
+
+/// A step's position in [`JobSpec::steps`].
+pub type StepIndex = u16;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub name: String,
+    pub pool: String,
+    /// How often one task may fail before the job does.
+    pub max_attempts: u32,
+    /// How long an attempt may make no progress. Zero means for ever.
+    pub task_timeout: Duration,
+    /// Whether a straggler gets a second, concurrent attempt.
+    pub backups: bool,
+    pub overwrite: bool,
+    /// Each step comes after those it reads.
+    pub steps: Vec<StepSpec>,
+}
+
+impl JobSpec {
+    pub fn new(name: impl Into<String>, steps: Vec<StepSpec>) -> Self {
+        Self {
+            name: name.into(),
+            pool: DEFAULT_POOL.to_owned(),
+            max_attempts: 4,
+            task_timeout: Duration::from_secs(600),
+            backups: true,
+            overwrite: false,
+            steps,
+        }
+    }
+}
+
+/// One map and its reduce.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepSpec {
+    pub name: String,
+    pub program: Program,
+    /// The steps that must commit before this one is prepared.
+    pub after: Vec<StepIndex>,
+    pub inputs: Vec<InputSpec>,
+    pub output: OutputSpec,
+    /// `None` leaves the count to the program and the input's size. Zero is a map-only step.
+    pub reducers: Option<u32>,
+    /// `None` leaves it to the input's size.
+    pub split_size: Option<Size>,
+    /// Whether small files may share a split.
+    pub pack_files: bool,
+    pub task: Resources,
+    pub params: BTreeMap<String, String>,
+    /// Added to the environment of the step's task processes.
+    pub env: BTreeMap<String, String>,
+    pub files: Vec<ShippedFile>,
+}
+
+impl StepSpec {
+    pub fn new(
+        name: impl Into<String>,
+        program: Program,
+        inputs: Vec<InputSpec>,
+        output: OutputSpec,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            program,
+            after: Vec::new(),
+            inputs,
+            output,
+            reducers: None,
+            split_size: None,
+            pack_files: true,
+            task: Resources { memory: Size::mib(512), cpus: 1 },
+            params: BTreeMap::new(),
+            env: BTreeMap::new(),
+            files: Vec::new(),
+        }
+    }
+
+    /// What a program must be able to do to run this step. One compiled before a feature existed would
+    /// skip the fields that ask for it, so every feature that changes the result is named here.
+    pub fn capabilities(&self) -> BTreeSet<&'static str> {
+        let inputs = self.inputs.iter().flat_map(|input| input.format.capabilities());
+        inputs.chain(self.output.format.capabilities()).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Program {
+    BuiltIn {
+        name: String,
+    },
+    /// A job written on the Rust API.
+    Executable {
+        name: String,
+        blob: BlobId,
+    },
+    Commands(Box<CommandSpec>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InputSpec {
+    /// A file, a directory or a glob.
+    pub url: String,
+    /// When false, a sub-directory is an error.
+    pub recursive: bool,
+    pub format: InputFormat,
+    /// This input's own mapper: a command, or the name of one of a Rust job's mappers.
+    pub mapper: Option<String>,
+}
+
+impl InputSpec {
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), recursive: true, format: InputFormat::default(), mapper: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutputSpec {
+    /// A directory. One that only later steps read lies in the job's work area, and goes with it.
+    pub url: String,
+    pub format: OutputFormat,
+}
+
+impl OutputSpec {
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into(), format: OutputFormat::default() }
+    }
+}
+
+/// A file that every task finds in its working directory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShippedFile {
+    /// Its name there, or the name of the folder that an archive is unpacked into.
+    pub name: String,
+    pub blob: BlobId,
+    pub kind: FileKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileKind {
+    Plain,
+    Tar,
+    TarGz,
+    Zip,
+}
+
+/// The BLAKE3 hash of an uploaded file, in hex.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct BlobId(pub String);

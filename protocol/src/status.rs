@@ -1,0 +1,225 @@
+//! What people and their programs are told. As JSON these are public: fields are added, never changed.
+
+use jetmill_config::Resources;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AttemptId, Counters, Failure, Finding, Format, JobId, Profile, Progress, Timestamp, WorkerCondition,
+    WorkerId,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    /// No attempt has started.
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl JobState {
+    pub const ALL: [Self; 5] = [Self::Pending, Self::Running, Self::Succeeded, Self::Failed, Self::Cancelled];
+
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Pending | Self::Running)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobStatus {
+    pub id: JobId,
+    pub name: String,
+    pub pool: String,
+    pub state: JobState,
+    pub submitted_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    /// Why nothing is running, when that needs saying.
+    pub waiting: Option<String>,
+    pub error: Option<JobError>,
+    /// Whether `resume` could continue it.
+    pub resumable: bool,
+    pub maps: TaskCounts,
+    pub reduces: TaskCounts,
+    /// Summed over the winning attempts.
+    pub counters: Counters,
+    pub findings: Vec<Finding>,
+    pub steps: Vec<StepStatus>,
+}
+
+impl Format for JobStatus {
+    const NAME: &'static str = "job status";
+    const VERSION: u8 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobError {
+    pub message: String,
+    /// The job was turned down before any map ran.
+    pub refused: bool,
+    /// The attempt that ended the job, with its input and the end of its log.
+    pub attempt: Option<AttemptId>,
+    pub input: Option<String>,
+    pub log_tail: String,
+}
+
+impl JobError {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), refused: false, attempt: None, input: None, log_tail: String::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StepStatus {
+    pub name: String,
+    pub state: JobState,
+    pub output: String,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub maps: TaskCounts,
+    pub merges: TaskCounts,
+    pub reduces: TaskCounts,
+    pub counters: Counters,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskCounts {
+    pub total: u32,
+    pub done: u32,
+    /// Attempts running now.
+    pub running: u32,
+    /// Attempts ever started, not counting those answered from the cache.
+    pub attempts: u32,
+    /// Attempts that failed or were lost.
+    pub failed: u32,
+    /// Tasks whose result came from the cache.
+    pub reused: u32,
+    /// From 0 to 1, counting what running attempts have done so far.
+    pub progress: f32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobPage {
+    /// Newest first.
+    pub jobs: Vec<JobSummary>,
+    /// How many match, on all pages.
+    pub total: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobSummary {
+    pub id: JobId,
+    pub name: String,
+    pub pool: String,
+    pub state: JobState,
+    pub submitted_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    pub maps: TaskCounts,
+    pub reduces: TaskCounts,
+}
+
+impl From<&JobStatus> for JobSummary {
+    fn from(status: &JobStatus) -> Self {
+        Self {
+            id: status.id,
+            name: status.name.clone(),
+            pool: status.pool.clone(),
+            state: status.state,
+            submitted_at: status.submitted_at,
+            ended_at: status.ended_at,
+            maps: status.maps,
+            reduces: status.reduces,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AttemptStatus {
+    pub id: AttemptId,
+    pub worker: WorkerId,
+    pub state: AttemptState,
+    /// It was started beside a straggler.
+    pub backup: bool,
+    pub reused: bool,
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    /// It has ended and left a log. A running attempt may have one too.
+    pub logged: bool,
+    /// Known only to the coordinator, and only while the attempt runs.
+    pub progress: Option<Progress>,
+    pub profile: Option<Profile>,
+    pub failure: Option<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptState {
+    Running,
+    Succeeded,
+    Failed,
+    Lost,
+    Stopped,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ClusterStatus {
+    /// The first [`ClusterStatus::MAX_WORKERS`], by id.
+    pub workers: Vec<WorkerStatus>,
+    pub pools: Vec<PoolStatus>,
+    pub pending_jobs: u32,
+    pub running_jobs: u32,
+    /// What this coordinator has seen since it began to lead.
+    pub totals: ClusterTotals,
+}
+
+impl ClusterStatus {
+    /// As many as fit in one NATS message.
+    pub const MAX_WORKERS: usize = 2_500;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ClusterTotals {
+    pub attempts_started: u64,
+    pub attempts_succeeded: u64,
+    pub attempts_failed: u64,
+    pub attempts_lost: u64,
+    pub jobs_succeeded: u64,
+    pub jobs_failed: u64,
+    pub jobs_cancelled: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkerStatus {
+    pub id: WorkerId,
+    pub pool: String,
+    pub condition: WorkerCondition,
+    pub capacity: Resources,
+    pub used: Resources,
+    pub last_heartbeat: Timestamp,
+    /// Empty on clusters so large that the lists would not fit in one message.
+    pub attempts: Vec<(JobId, AttemptId)>,
+    /// The jobs that avoid this worker because their tasks keep failing on it.
+    pub set_aside_by: Vec<JobId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PoolStatus {
+    pub name: String,
+    pub workers: u32,
+    pub slots: u32,
+    /// Attempts running now.
+    pub running: u32,
+    /// Tasks that could start now, given a slot.
+    pub backlog: u32,
+}

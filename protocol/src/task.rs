@@ -1,0 +1,95 @@
+//! The conversation between a worker and a task process, on a private socket.
+//!
+//! The process opens with [`Hello`]. The worker sends one [`Order::Setup`], then an [`Order::Run`] for each
+//! attempt, and the process answers each with [`Update`]s up to its outcome. When the socket closes, the
+//! process kills everything it started and exits.
+//!
+//! Each message is a frame: its length as four big-endian bytes, then its [`Format`] encoding. Compiled jobs
+//! speak this for ever, so it changes only by new fields with defaults, and by new capabilities.
+
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use jetmill_config::StepSpec;
+use serde::{Deserialize, Serialize};
+
+use crate::{Assignment, Format, JobId, Outcome, Progress};
+
+pub const PROTOCOL_VERSION: u32 = 1;
+
+/// Holds the number of the socket's descriptor. A program that finds it unset was started by hand.
+pub const SOCKET_VARIABLE: &str = "JETMILL_TASK_FD";
+
+/// The hidden subcommand with which `jetmill` serves built-in and command jobs.
+pub const SUBCOMMAND: &str = "task";
+
+pub const MAX_FRAME_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    pub protocol: u32,
+    /// To be checked against [`StepSpec::capabilities`].
+    pub capabilities: BTreeSet<String>,
+}
+
+impl Format for Hello {
+    const NAME: &'static str = "task process greeting";
+    const VERSION: u8 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Setup(Box<Setup>),
+    Run(Assignment),
+}
+
+impl Format for Order {
+    const NAME: &'static str = "order to a task process";
+    const VERSION: u8 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub job: JobId,
+    pub store: String,
+    pub step: StepSpec,
+    /// An empty directory for spills, apart from the working directory.
+    pub scratch: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Update {
+    /// Sent only when the attempt has advanced, since each one restarts the task timeout.
+    Progress(Progress),
+    /// After a failure the process is not used again.
+    Finished(Outcome),
+}
+
+impl Format for Update {
+    const NAME: &'static str = "update from a task process";
+    const VERSION: u8 = 1;
+}
+
+pub fn frame(message: &impl Format) -> Vec<u8> {
+    let body = message.encode();
+    [(body.len() as u32).to_be_bytes().as_slice(), &body].concat()
+}
+
+/// The length of the body that follows a frame's header.
+pub fn frame_length(header: [u8; 4]) -> io::Result<usize> {
+    match u32::from_be_bytes(header) as usize {
+        length @ ..=MAX_FRAME_BYTES => Ok(length),
+        length => Err(io::Error::other(format!("a frame of {length} bytes is over the limit"))),
+    }
+}
+
+pub fn read_frame<T: Format>(socket: &mut impl Read) -> io::Result<T> {
+    let mut header = [0; 4];
+    socket.read_exact(&mut header)?;
+    let mut body = vec![0; frame_length(header)?];
+    socket.read_exact(&mut body)?;
+    T::decode(&body).map_err(io::Error::other)
+}
