@@ -1,0 +1,212 @@
+//! Deciding whether a job may write a directory, and keeping other jobs out while it does.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jetmill_protocol::{Format, JobId, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Output, PRIVATE, SUCCESS, is_part};
+use crate::runtime::unblock;
+use crate::{Location, Result, RunGuard, StorageError};
+
+/// How often the holder calls [`Output::renew`].
+pub const LOCK_RENEWAL: Duration = Duration::from_secs(30);
+/// A claim this old is taken to be a dead job's.
+const LOCK_LAPSE: Duration = Duration::from_secs(300);
+
+#[derive(Serialize, Deserialize)]
+struct Claim {
+    job: JobId,
+    /// An embedded run's [`RunGuard`], which shows its death at once to jobs on the same machine.
+    guard: Option<PathBuf>,
+    /// How many levels of directories were made for the output, to be removed if they stay empty.
+    made_directories: usize,
+}
+
+impl Format for Claim {
+    const NAME: &'static str = "output lock";
+    const VERSION: u8 = 1;
+}
+
+struct Holder {
+    number: u64,
+    claim: Claim,
+    renewed: Timestamp,
+}
+
+impl Holder {
+    fn is_alive(&self) -> bool {
+        let guarded = self.claim.guard.as_deref().and_then(RunGuard::is_held_at);
+        guarded.unwrap_or_else(|| Timestamp::now().since(self.renewed) < LOCK_LAPSE)
+    }
+}
+
+impl Output {
+    /// Refuses a directory that this job may not write. Changes nothing.
+    pub async fn check(&self, overwrite: bool) -> Result<()> {
+        self.check_file_free().await?;
+        self.check_holder(self.holder().await?.as_ref())?;
+        self.check_contents(overwrite).await
+    }
+
+    /// Takes the directory for this job, or finds that the job has it already.
+    pub async fn lock(&self, overwrite: bool, guard: Option<&Path>) -> Result<()> {
+        self.check_file_free().await?;
+        let mut claim = Claim {
+            job: self.job,
+            guard: guard.map(Path::to_owned),
+            made_directories: self.missing_levels(),
+        };
+        loop {
+            let holder = self.holder().await?;
+            if let Some(own) = holder.as_ref().filter(|holder| holder.claim.job == self.job) {
+                claim.made_directories = own.claim.made_directories;
+                self.claim(own.number).put(claim.encode()).await?;
+                break;
+            }
+            self.check_holder(holder.as_ref())?;
+            self.check_contents(overwrite).await?;
+            if self.claim(holder.map_or(0, |holder| holder.number + 1)).create(claim.encode()).await? {
+                break;
+            }
+        }
+        // Another job may have come and gone since the check.
+        if let Err(refusal) = self.check_contents(overwrite).await {
+            self.release(false).await?;
+            return Err(refusal);
+        }
+        match self.staging() {
+            Location::Disk(staging) => unblock(&self.directory, || std::fs::create_dir_all(staging)).await,
+            Location::S3 { .. } => Ok(()),
+        }
+    }
+
+    pub async fn renew(&self) -> Result<()> {
+        let own = self.own_claim().await?;
+        self.claim(own.number).put(own.claim.encode()).await
+    }
+
+    /// Lets go of the directory, if this job has it. Unless the step is committed, staged files stay.
+    pub async fn release(&self, committed: bool) -> Result<()> {
+        let Some(own) = self.holder().await?.filter(|holder| holder.claim.job == self.job) else {
+            return Ok(());
+        };
+        if committed {
+            // That includes what failed jobs staged: they cannot resume into a finished output.
+            for leftover in self.private().children_named(|name| !name.starts_with("lock-")).await? {
+                match leftover.is_directory {
+                    true => leftover.location.delete_tree().await?,
+                    false => leftover.location.delete().await?,
+                }
+            }
+        }
+        for claim in self.private().children_named(|name| name.starts_with("lock-")).await? {
+            if claim_number(&claim.location).is_none_or(|number| number < own.number) {
+                claim.location.delete().await?;
+            }
+        }
+        self.claim(own.number).delete().await?;
+        self.remove_empty_directories(own.claim.made_directories).await
+    }
+
+    /// Deletes what a job that will never be resumed has staged.
+    pub async fn abandon(&self) -> Result<()> {
+        self.staging().delete_tree().await?;
+        self.release(false).await?;
+        self.remove_empty_directories(0).await
+    }
+
+    pub(super) async fn check_still_held(&self) -> Result<()> {
+        self.own_claim().await.map(drop)
+    }
+
+    async fn own_claim(&self) -> Result<Holder> {
+        self.holder().await?.filter(|holder| holder.claim.job == self.job).ok_or_else(|| {
+            self.refusal("is no longer locked by this job: it was deleted, or taken over by another job")
+        })
+    }
+
+    async fn holder(&self) -> Result<Option<Holder>> {
+        loop {
+            let claims = self.private().children_named(|name| name.starts_with("lock-")).await?;
+            let numbered =
+                claims.into_iter().filter_map(|entry| Some((claim_number(&entry.location)?, entry)));
+            let Some((number, entry)) = numbered.max_by_key(|(number, _)| *number) else { return Ok(None) };
+            if let Some(claim) = entry.location.get_decoded().await? {
+                return Ok(Some(Holder { number, claim, renewed: entry.modified }));
+            }
+        }
+    }
+
+    async fn check_file_free(&self) -> Result<()> {
+        match self.directory.stat().await? {
+            Some(entry) if !entry.is_directory => Err(self.refusal("already exists, and is a file")),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_holder(&self, holder: Option<&Holder>) -> Result<()> {
+        match holder {
+            Some(holder) if holder.claim.job != self.job && holder.is_alive() => {
+                Err(self.refusal(format_args!("is being written by job {}", holder.claim.job)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn check_contents(&self, overwrite: bool) -> Result<()> {
+        let children = self.directory.children_named(|name| name != PRIVATE).await?;
+        if children.is_empty() {
+            return Ok(());
+        }
+        let finished = children.iter().any(|child| child.location.name() == SUCCESS);
+        let publisher = self.publishing_marker().get().await?;
+        if publisher.as_ref().is_some_and(|publisher| *publisher == self.job.to_string()) {
+            return Ok(());
+        }
+        let cut_off = publisher.is_some() && !finished;
+        if !overwrite && !cut_off {
+            return Err(self.refusal("already exists: choose another, or replace it with --overwrite"));
+        }
+        if !finished && !cut_off {
+            return Err(
+                self.refusal("is not a job's output (it has no _SUCCESS), so it will not be overwritten")
+            );
+        }
+        match self.visible_files().await?.iter().find(|path| !is_part(path)) {
+            Some(path) => Err(self.refusal(format_args!(
+                "is not just a job's output (it holds {path}), so it will not be overwritten"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn missing_levels(&self) -> usize {
+        self.directory.as_path().map_or(0, |path| path.ancestors().take_while(|path| !path.exists()).count())
+    }
+
+    async fn remove_empty_directories(&self, made_directories: usize) -> Result<()> {
+        let Location::Disk(staging) = self.staging() else { return Ok(()) };
+        unblock(&self.directory, move || {
+            for directory in staging.ancestors().take(2 + made_directories) {
+                // Fails, as it should, on any that holds something.
+                let _ = std::fs::remove_dir(directory);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    fn claim(&self, number: u64) -> Location {
+        self.private().join(format_args!("lock-{number}"))
+    }
+
+    fn refusal(&self, problem: impl std::fmt::Display) -> StorageError {
+        StorageError::Refused(format!("the output {} {problem}", self.directory))
+    }
+}
+
+fn claim_number(claim: &Location) -> Option<u64> {
+    claim.name().strip_prefix("lock-")?.parse().ok()
+}

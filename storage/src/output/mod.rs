@@ -1,0 +1,70 @@
+//! A step's output directory: locked, staged by attempts, and published by the coordinator.
+//!
+//! While a job has the directory, `_jetmill/` in it holds:
+//!
+//! ```text
+//! lock-N              the claim with the highest number holds the directory
+//! publishing          the visible files are a commit that was cut off, not somebody's output
+//! JOB/ATTEMPT.FILE    staged files, on disk. In S3 they are uploads that are not yet completed.
+//! ```
+//!
+//! These live here rather than in the store, since jobs on other stores must see them and a rename cannot
+//! cross file systems.
+
+mod lock;
+mod publish;
+mod stage;
+#[cfg(test)]
+mod tests;
+
+use jetmill_protocol::JobId;
+
+pub use lock::LOCK_RENEWAL;
+pub use publish::{SuccessFile, SuccessPart};
+pub use stage::StagedWriter;
+
+use crate::{Location, Result, Store};
+
+const PRIVATE: &str = "_jetmill";
+const SUCCESS: &str = "_SUCCESS";
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    directory: Location,
+    store: Store,
+    job: JobId,
+}
+
+impl Output {
+    /// Touches nothing.
+    pub fn new(store: &Store, job: JobId, url: &str) -> Result<Self> {
+        Ok(Self { directory: Location::parse(url)?, store: store.clone(), job })
+    }
+
+    pub fn directory(&self) -> &Location {
+        &self.directory
+    }
+
+    fn private(&self) -> Location {
+        self.directory.join(PRIVATE)
+    }
+
+    fn staging(&self) -> Location {
+        self.private().join(self.job)
+    }
+
+    fn publishing_marker(&self) -> Location {
+        self.private().join("publishing")
+    }
+
+    /// The path of every file that readers of the directory would see.
+    async fn visible_files(&self) -> Result<Vec<String>> {
+        let files = self.directory.files_named(|name| !crate::is_hidden(name)).await?;
+        Ok(files.iter().filter_map(|file| file.location.below(&self.directory)).collect())
+    }
+}
+
+/// Whether a job could have written the file at this path. No other file is ever deleted.
+fn is_part(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with("part-"))
+}

@@ -1,0 +1,113 @@
+//! How attempts write output that nobody can see yet.
+
+use std::fs::File;
+use std::io::{self, Write};
+
+use jetmill_protocol::{AttemptId, StagedFile};
+
+use super::Output;
+use crate::runtime::block_on;
+use crate::upload::Uploader;
+use crate::{Location, Result, StorageError, disk};
+
+/// Not buffered on disk: write to it in large pieces. Its errors hold a [`StorageError`].
+pub struct StagedWriter {
+    name: String,
+    target: Location,
+    sink: Sink,
+    size: u64,
+}
+
+enum Sink {
+    Disk(File),
+    S3(Box<Uploader>),
+}
+
+impl Output {
+    /// Begins the file that will be `name` below the output directory. The attempt must report it at
+    /// position `index` of its files. For S3, the writer buffers about `memory` bytes, and at least 5 MiB.
+    pub fn stage(&self, attempt: AttemptId, index: usize, name: &str, memory: u64) -> Result<StagedWriter> {
+        let target = self.target(name)?;
+        let sink = match (&target, self.staged(attempt, index)) {
+            (Location::S3 { bucket, key }, _) => {
+                let record = self.store.upload_record(self.job, attempt, index);
+                Sink::S3(Box::new(Uploader::new(bucket, key, memory, Some(record))?))
+            }
+            // The staging directory is never made here, so an attempt that outlives its job leaves no trace.
+            (_, staged) => {
+                let file = File::create(staged.as_path().expect("the output is on disk"));
+                Sink::Disk(file.map_err(|error| StorageError::io(&self.staging(), error))?)
+            }
+        };
+        Ok(StagedWriter { name: name.to_owned(), target, sink, size: 0 })
+    }
+
+    /// Deletes everything that an attempt wrote, here and in the store, but for its log.
+    pub async fn discard(&self, attempt: AttemptId) -> Result<()> {
+        self.store.data(self.job, attempt).delete().await?;
+        self.store.abort_uploads(self.job, format!("{attempt}.")).await?;
+        let prefix = format!("{attempt}.");
+        for staged in self.staging().children_named(move |name| name.starts_with(&prefix)).await? {
+            staged.location.delete().await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn staged(&self, attempt: AttemptId, index: usize) -> Location {
+        self.staging().join(format_args!("{attempt}.{index}"))
+    }
+
+    /// Names can come from a job's data, so each is held below the output directory.
+    pub(super) fn target(&self, name: &str) -> Result<Location> {
+        let is_plain = |part: &str| !matches!(part, "" | "." | ".." | super::PRIVATE | super::SUCCESS);
+        if name.split('/').all(is_plain) && !name.contains(char::is_control) {
+            Ok(self.directory.join(name))
+        } else {
+            Err(StorageError::Refused(format!("{name:?} cannot name a file inside the output directory")))
+        }
+    }
+}
+
+impl StagedWriter {
+    /// Returns once the bytes are safely stored.
+    pub fn finish(self, records: u64) -> Result<StagedFile> {
+        let stamp = match self.sink {
+            Sink::Disk(file) => {
+                let synced = file.sync_all().and_then(|()| file.metadata());
+                disk::etag(&synced.map_err(|error| StorageError::io(&self.target, error))?)
+            }
+            Sink::S3(uploader) => block_on(uploader.defer())?,
+        };
+        Ok(StagedFile { name: self.name, size: self.size, records, stamp })
+    }
+}
+
+impl Write for StagedWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = match &mut self.sink {
+            Sink::Disk(file) => {
+                file.write_all(bytes).map_err(|error| StorageError::io(&self.target, error))?;
+                start_writeback(file, self.size, self.size + bytes.len() as u64);
+                bytes.len()
+            }
+            Sink::S3(uploader) => uploader.write(bytes)?,
+        };
+        self.size += length as u64;
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Has the disk take each finished stretch while the task computes, so that the final sync is short.
+fn start_writeback(file: &File, old_size: u64, new_size: u64) {
+    const STRETCH: u64 = 8 << 20;
+    let (start, end) = (old_size / STRETCH * STRETCH, new_size / STRETCH * STRETCH);
+    #[cfg(target_os = "linux")]
+    if let Some(length) = std::num::NonZeroU64::new(end - start) {
+        // On dirty pages this advice starts the write and evicts nothing. It is only advice, so it may fail.
+        let _ = rustix::fs::fadvise(file, start, Some(length), rustix::fs::Advice::DontNeed);
+    }
+}

@@ -1,0 +1,212 @@
+//! Blocking reads of bulk data.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use bytes::{Buf, Bytes};
+use object_store::{GetOptions, ObjectStore};
+use serde::{Deserialize, Serialize};
+use tokio::task::JoinHandle;
+
+use crate::runtime::{block_on, handle, unblock};
+use crate::s3::S3Object;
+use crate::{Location, Result, StorageError, disk};
+
+/// Bounds each request, so that it ends well within the client's timeout.
+const LARGEST_CHUNK: u64 = 8 << 20;
+const SMALLEST_CHUNK: u64 = 64 << 10;
+
+/// A file of known size. Reads fail with [`StorageError::Changed`] once it no longer matches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Object {
+    pub location: Location,
+    pub size: u64,
+    pub etag: Option<String>,
+}
+
+/// How much of an S3 object a stream fetches before it is asked to. Disk reads leave that to the kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadAhead {
+    /// The most bytes held at once.
+    pub memory: u64,
+    /// Where the reader expects to stop. Beyond it, bytes are fetched only on demand.
+    pub until: u64,
+}
+
+impl ReadAhead {
+    pub const fn within(memory: u64) -> Self {
+        Self { memory, until: u64::MAX }
+    }
+}
+
+impl Object {
+    /// Reads `range`, cut to the object's size. From S3, fetching starts at once and in the background, so
+    /// streams that are opened together fill together. On disk, each holds one descriptor.
+    pub fn stream(&self, range: Range<u64>, ahead: ReadAhead) -> Result<ObjectStream> {
+        let range = range.start.min(self.size)..range.end.min(self.size);
+        let source = match &self.location {
+            Location::Disk(path) => {
+                let file = File::open(path).map_err(|error| StorageError::io(&self.location, error))?;
+                let source = DiskSource { object: self.clone(), file, unread: range };
+                source.check_unchanged()?;
+                Source::Disk(source)
+            }
+            Location::S3 { bucket, key } => {
+                let mut source = S3Source {
+                    s3: S3Object::new(bucket, key)?,
+                    etag: self.etag.clone().filter(|etag| !etag.is_empty()),
+                    size: self.size,
+                    unrequested: range,
+                    ahead,
+                    overrun: SMALLEST_CHUNK,
+                    requests: VecDeque::new(),
+                    chunk: Bytes::new(),
+                };
+                source.request_ahead();
+                Source::S3(Box::new(source))
+            }
+        };
+        Ok(ObjectStream(source))
+    }
+
+    /// Reads `range`, cut to the object's size, into memory.
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; range.end.min(self.size).saturating_sub(range.start) as usize];
+        let mut stream = self.stream(range, ReadAhead::within(3 * LARGEST_CHUNK))?;
+        stream.read_exact(&mut bytes).map_err(|error| StorageError::io(&self.location, error))?;
+        Ok(bytes)
+    }
+
+    /// Copies the object to `target`, where it appears whole or not at all.
+    pub async fn copy_to(&self, target: &Location) -> Result<()> {
+        const MEMORY: u64 = 4 * LARGEST_CHUNK;
+        let (source, destination) = (self.clone(), target.clone());
+        unblock(target, move || {
+            let mut writer = destination.writer(MEMORY)?;
+            let stream = source.stream(0..source.size, ReadAhead::within(MEMORY))?;
+            io::copy(&mut io::BufReader::with_capacity(1 << 20, stream), &mut writer)?;
+            Ok(writer.finish_durably().map(drop)?)
+        })
+        .await
+    }
+}
+
+/// Not buffered on disk: read from it in large pieces. Its errors hold a [`StorageError`].
+pub struct ObjectStream(Source);
+
+enum Source {
+    Disk(DiskSource),
+    S3(Box<S3Source>),
+}
+
+impl Read for ObjectStream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(match &mut self.0 {
+            Source::Disk(source) => source.read(buffer)?,
+            Source::S3(source) => source.read(buffer)?,
+        })
+    }
+}
+
+struct DiskSource {
+    object: Object,
+    file: File,
+    unread: Range<u64>,
+}
+
+impl DiskSource {
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        let length = self.unread.end.saturating_sub(self.unread.start).min(buffer.len() as u64);
+        let result = self.file.read_exact_at(&mut buffer[..length as usize], self.unread.start);
+        // Checked after the read, so that no byte of a newer version is ever returned.
+        self.check_unchanged()?;
+        result.map_err(|error| StorageError::io(&self.object.location, error))?;
+        self.unread.start += length;
+        Ok(length as usize)
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        let Object { location, size, etag } = &self.object;
+        let metadata = self.file.metadata().map_err(|error| StorageError::io(location, error))?;
+        let same = metadata.len() == *size && etag.as_ref().is_none_or(|etag| *etag == disk::etag(&metadata));
+        if same { Ok(()) } else { Err(StorageError::Changed(location.clone())) }
+    }
+}
+
+struct S3Source {
+    s3: S3Object,
+    etag: Option<String>,
+    size: u64,
+    unrequested: Range<u64>,
+    ahead: ReadAhead,
+    /// The size of the next request past `ahead.until`. It doubles, in case the last record is huge.
+    overrun: u64,
+    requests: VecDeque<JoinHandle<Result<Bytes>>>,
+    chunk: Bytes,
+}
+
+impl S3Source {
+    /// One chunk is being consumed while these are fetched.
+    const REQUESTS: usize = 2;
+
+    fn chunk_size(&self) -> u64 {
+        (self.ahead.memory / (Self::REQUESTS as u64 + 1)).clamp(SMALLEST_CHUNK, LARGEST_CHUNK)
+    }
+
+    fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+        if self.chunk.is_empty() {
+            self.chunk = Bytes::new();
+            self.request_ahead();
+            if self.requests.is_empty() && !self.unrequested.is_empty() {
+                self.request(self.overrun);
+                self.overrun = self.chunk_size().min(self.overrun * 2);
+            }
+            let Some(request) = self.requests.pop_front() else { return Ok(0) };
+            self.request_ahead();
+            self.chunk =
+                block_on(request).map_err(|error| StorageError::io(&self.s3.location, error.into()))??;
+        }
+        let length = self.chunk.len().min(buffer.len());
+        self.chunk.copy_to_slice(&mut buffer[..length]);
+        Ok(length)
+    }
+
+    fn request_ahead(&mut self) {
+        let until = self.ahead.until.min(self.unrequested.end);
+        while self.requests.len() < Self::REQUESTS && self.unrequested.start < until {
+            // A little past the expected end, which usually finishes the last record in the same request.
+            self.request(self.chunk_size().min(until - self.unrequested.start + SMALLEST_CHUNK));
+        }
+    }
+
+    fn request(&mut self, length: u64) {
+        let range = self.unrequested.start..self.unrequested.end.min(self.unrequested.start + length);
+        self.unrequested.start = range.end;
+        let options = GetOptions::new().with_range(Some(range)).with_if_match(self.etag.clone());
+        let (s3, size) = (self.s3.clone(), self.size);
+        self.requests.push_back(handle().spawn(async move {
+            let fetched = s3.request(|| async {
+                let response = s3.client.get_opts(&s3.path, options.clone()).await?;
+                Ok((response.meta.size, response.bytes().await?))
+            });
+            match fetched.await {
+                Ok((found, bytes)) if found == size => Ok(bytes),
+                Ok(_) => Err(StorageError::Changed(s3.location.clone())),
+                // The object now ends before the range begins.
+                Err(StorageError::Failed { cause, location }) if cause.contains("InvalidRange") => {
+                    Err(StorageError::Changed(location))
+                }
+                Err(error) => Err(error),
+            }
+        }));
+    }
+}
+
+impl Drop for S3Source {
+    fn drop(&mut self) {
+        self.requests.iter().for_each(JoinHandle::abort);
+    }
+}

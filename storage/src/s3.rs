@@ -1,0 +1,114 @@
+//! S3 clients, made from this process's own `AWS_*` variables, and their retries.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::client::HttpError;
+use object_store::path::Path;
+use object_store::{BackoffConfig, RetryConfig};
+
+use crate::error::causes;
+use crate::{Location, Result, StorageError};
+
+/// How long one request is retried: enough to sit out a restart of the service.
+const PATIENCE: Duration = Duration::from_secs(120);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
+
+const INSTANCE_CREDENTIALS: &str = "JETMILL_S3_INSTANCE_CREDENTIALS";
+
+/// One key in one bucket.
+#[derive(Clone)]
+pub(crate) struct S3Object {
+    pub client: Arc<AmazonS3>,
+    pub path: Path,
+    pub location: Location,
+    patience: Duration,
+}
+
+impl S3Object {
+    pub fn new(bucket: &str, key: &str) -> Result<Self> {
+        Self::with_patience(bucket, key, PATIENCE)
+    }
+
+    pub fn with_patience(bucket: &str, key: &str, patience: Duration) -> Result<Self> {
+        static CLIENTS: Mutex<BTreeMap<(String, Duration), Arc<AmazonS3>>> = Mutex::new(BTreeMap::new());
+        let location = Location::S3 { bucket: bucket.to_owned(), key: key.to_owned() };
+        let refuse = |problem: String| StorageError::Refused(format!("cannot use {location}: {problem}"));
+        // `Path::from` would percent-encode the name, and then miss the object.
+        let path = Path::parse(key).map_err(|error| refuse(error.to_string()))?;
+        let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let name = (bucket.to_owned(), patience);
+        let client = match clients.get(&name) {
+            Some(client) => client.clone(),
+            None => clients.entry(name).or_insert(connect(bucket, patience).map_err(refuse)?.into()).clone(),
+        };
+        Ok(Self { client, path, location, patience })
+    }
+
+    /// Makes a request that is safe to repeat. object_store retries error statuses, but gives up when a
+    /// conditional write times out or a body is cut short; those are repeated here.
+    pub async fn request<T, F>(&self, request: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = object_store::Result<T>>,
+    {
+        let deadline = Instant::now() + self.patience;
+        let mut backoff = FIRST_BACKOFF;
+        loop {
+            match request().await {
+                Err(error)
+                    if Instant::now() < deadline && causes(&error).any(|cause| cause.is::<HttpError>()) =>
+                {
+                    tracing::debug!(location = %self.location, %error, "repeating an S3 request");
+                    tokio::time::sleep(backoff).await;
+                    backoff = LONGEST_BACKOFF.min(backoff * 2);
+                }
+                result => return result.map_err(|error| StorageError::object_store(&self.location, error)),
+            }
+        }
+    }
+}
+
+fn connect(bucket: &str, patience: Duration) -> std::result::Result<AmazonS3, String> {
+    if !credentials_are_chosen() {
+        return Err(format!(
+            "there are no S3 credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
+             {INSTANCE_CREDENTIALS}=true to use the machine's role, or AWS_SKIP_SIGNATURE=true for a public bucket"
+        ));
+    }
+    install_tls_provider();
+    let backoff = BackoffConfig { init_backoff: FIRST_BACKOFF, max_backoff: LONGEST_BACKOFF, base: 2.0 };
+    let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(RetryConfig {
+        backoff,
+        max_retries: usize::MAX,
+        retry_timeout: patience,
+    });
+    // Whoever writes an http:// endpoint has already chosen it.
+    let endpoints = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"];
+    if endpoints.iter().any(|name| env::var(name).is_ok_and(|url| url.starts_with("http://"))) {
+        builder = builder.with_allow_http(true);
+    }
+    builder.build().map_err(|error| error.to_string())
+}
+
+/// Left to itself, object_store would ask the instance metadata address for credentials.
+fn credentials_are_chosen() -> bool {
+    let all_set = |names: &[&str]| names.iter().all(|name| env::var_os(name).is_some());
+    let is_true = |name: &str| env::var(name).is_ok_and(|value| value == "true" || value == "1");
+    all_set(&["AWS_ACCESS_KEY_ID"])
+        || all_set(&["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"])
+        || all_set(&["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"])
+        || all_set(&["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"])
+        || is_true("AWS_SKIP_SIGNATURE")
+        || is_true(INSTANCE_CREDENTIALS)
+}
+
+fn install_tls_provider() {
+    #[allow(deprecated, reason = "the other provider needs cmake; ring lacks only post-quantum key exchange")]
+    let provider = rustls::crypto::ring::default_provider();
+    // An error means that one is installed already.
+    let _ = provider.install_default();
+}

@@ -1,0 +1,203 @@
+//! The store's layout.
+//!
+//! ```text
+//! id                              tells this store from another at the same URL
+//! blobs/HASH                      programs and shipped files
+//! active/JOB                      marks a job that the cluster's coordinator must take up
+//! history/JOB                     the job's status when it was last started or ended
+//! jobs/JOB/spec
+//! jobs/JOB/journal/               see `journal.rs`
+//! jobs/JOB/logs/ATTEMPT
+//! jobs/JOB/cancel                 asks an embedded run to stop
+//! work/JOB/data/ATTEMPT           a plan or a shuffle object
+//! work/JOB/manifests/EPOCH-SERIAL
+//! work/JOB/uploads/ATTEMPT.FILE   an open S3 upload
+//! work/JOB/steps/STEP/            output that only later steps read
+//! ```
+//!
+//! `work/JOB` goes when the job succeeds or expires.
+
+use std::path::Path;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jetmill_config::{BlobId, StepIndex};
+use jetmill_protocol::{AttemptId, JobId, ManifestId, ShuffleSource, random_bits};
+
+use crate::runtime::unblock;
+use crate::upload::UploadRecord;
+use crate::{Location, Object, ObjectWriter, Result, StorageError, disk};
+
+/// How many small requests are made at once.
+pub(crate) const CONCURRENCY: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    root: Location,
+}
+
+impl Store {
+    /// Touches nothing.
+    pub fn at(url: &str) -> Result<Self> {
+        Ok(Self { root: Location::parse(url)? })
+    }
+
+    pub fn root(&self) -> &Location {
+        &self.root
+    }
+
+    /// Makes the store if it is new, and returns its id. A store that cannot fence a journal is refused.
+    pub async fn initialize(&self) -> Result<String> {
+        self.root.probe().await?;
+        let (location, random) = (self.root.join("id"), || format!("{:016x}", random_bits()));
+        let refusal = |detail: String| {
+            let root = &self.root;
+            StorageError::Refused(format!(
+                "the store {root} lacks create-if-absent, which the journal needs: {detail}"
+            ))
+        };
+        if self.id().await?.is_none() {
+            location.create(random()).await.map_err(|error| match error.to_string() {
+                detail if detail.contains("NotImplemented") || detail.contains("not yet implemented") => {
+                    refusal(detail)
+                }
+                _ => error,
+            })?;
+        }
+        let id = self.id().await?.ok_or_else(|| StorageError::NotFound(location.clone()))?;
+        if location.create(random()).await? {
+            location.put(id).await?;
+            return Err(refusal("a conditional write replaced an existing object".into()));
+        }
+        Ok(id)
+    }
+
+    pub async fn id(&self) -> Result<Option<String>> {
+        Ok(self.root.join("id").get().await?.map(|id| String::from_utf8_lossy(&id).into_owned()))
+    }
+
+    pub fn blob(&self, blob: &BlobId) -> Location {
+        self.root.join("blobs").join(&blob.0)
+    }
+
+    /// Uploads a file under its hash, unless it is there already.
+    pub async fn put_blob(&self, path: &Path) -> Result<BlobId> {
+        let (source, path) = (Location::Disk(path.to_owned()), path.to_owned());
+        let (object, blob) = unblock(&source, move || {
+            let object = disk::stat(path.clone())?.into_object();
+            let hash = blake3::Hasher::new().update_reader(std::fs::File::open(path)?)?.finalize();
+            Ok((object, BlobId(hash.to_hex().to_string())))
+        })
+        .await?;
+        if self.blob(&blob).stat().await?.is_none() {
+            object.copy_to(&self.blob(&blob)).await?;
+        }
+        Ok(blob)
+    }
+
+    pub async fn get_blob(&self, blob: &BlobId, path: &Path) -> Result<()> {
+        let entry = self.blob(blob).stat().await?.ok_or_else(|| StorageError::NotFound(self.blob(blob)))?;
+        // Two clients may upload the same bytes at once, so the ETag is no guide.
+        Object { etag: None, ..entry.into_object() }.copy_to(&Location::Disk(path.to_owned())).await
+    }
+
+    pub fn active_marker(&self, job: JobId) -> Location {
+        self.root.join("active").join(job)
+    }
+
+    pub async fn active_jobs(&self) -> Result<Vec<JobId>> {
+        self.jobs_in("active").await
+    }
+
+    pub fn history(&self, job: JobId) -> Location {
+        self.root.join("history").join(job)
+    }
+
+    /// Every job, with a tag that changes whenever its history does.
+    pub async fn histories(&self) -> Result<Vec<(JobId, String)>> {
+        let entries = self.root.join("history").children().await?;
+        Ok(entries
+            .into_iter()
+            .filter_map(|entry| Some((entry.location.name().parse().ok()?, entry.etag)))
+            .collect())
+    }
+
+    pub fn spec(&self, job: JobId) -> Location {
+        self.job(job).join("spec")
+    }
+
+    pub fn log(&self, job: JobId, attempt: AttemptId) -> Location {
+        self.job(job).join("logs").join(attempt)
+    }
+
+    pub fn cancel_marker(&self, job: JobId) -> Location {
+        self.job(job).join("cancel")
+    }
+
+    /// What is kept about a job after it ends.
+    pub fn job(&self, job: JobId) -> Location {
+        self.root.join("jobs").join(job)
+    }
+
+    /// What is needed only until the job succeeds or expires.
+    pub fn work(&self, job: JobId) -> Location {
+        self.root.join("work").join(job)
+    }
+
+    pub async fn jobs_with_work(&self) -> Result<Vec<JobId>> {
+        self.jobs_in("work").await
+    }
+
+    /// The one object that a prepare, map or merge attempt leaves for other tasks.
+    pub fn data(&self, job: JobId, attempt: AttemptId) -> Location {
+        self.work(job).join("data").join(attempt)
+    }
+
+    /// For S3, the writer buffers about `memory` bytes, and at least 5 MiB.
+    pub fn data_writer(&self, job: JobId, attempt: AttemptId, memory: u64) -> Result<ObjectWriter> {
+        ObjectWriter::new(self.data(job, attempt), memory, Some(self.upload_record(job, attempt, "data")))
+    }
+
+    pub fn shuffle_object(&self, job: JobId, source: ShuffleSource) -> Object {
+        Object { location: self.data(job, source.attempt), size: source.size, etag: None }
+    }
+
+    pub fn manifest(&self, job: JobId, manifest: ManifestId) -> Location {
+        self.work(job).join(format_args!("manifests/{}-{}", manifest.epoch, manifest.serial))
+    }
+
+    pub fn intermediate_output(&self, job: JobId, step: StepIndex) -> Location {
+        self.work(job).join(format_args!("steps/{step}"))
+    }
+
+    /// Aborts the job's open uploads and deletes its work area.
+    pub async fn delete_work(&self, job: JobId) -> Result<()> {
+        self.abort_uploads(job, String::new()).await?;
+        self.work(job).delete_tree().await
+    }
+
+    pub(crate) fn upload_record(
+        &self,
+        job: JobId,
+        attempt: AttemptId,
+        file: impl std::fmt::Display,
+    ) -> Location {
+        self.work(job).join(format_args!("uploads/{attempt}.{file}"))
+    }
+
+    pub(crate) async fn abort_uploads(&self, job: JobId, prefix: String) -> Result<()> {
+        // On disk, a `#` marks a record that was never finished.
+        let wanted = move |name: &str| name.starts_with(&prefix) && !name.contains('#');
+        let records = self.work(job).join("uploads").children_named(wanted).await?;
+        stream::iter(records)
+            .map(Ok)
+            .try_for_each_concurrent(CONCURRENCY, async |record| {
+                UploadRecord::abort_recorded(&record.location).await
+            })
+            .await
+    }
+
+    async fn jobs_in(&self, directory: &str) -> Result<Vec<JobId>> {
+        let entries = self.root.join(directory).children().await?;
+        Ok(entries.iter().filter_map(|entry| entry.location.name().parse().ok()).collect())
+    }
+}
