@@ -1,1 +1,57 @@
-//! The API for writing jetmill jobs, and the engine that runs inside their tasks.
+//! Write a jetmill job in Rust.
+//!
+//! A job is an ordinary executable whose `main` calls [`serve`]. Run it with
+//! `jetmill run ./my-job --input IN --output OUT`.
+//!
+//! ```no_run
+//! use jetmill_mapreduce::{Context, Job, Result, Values, map_fn, reduce_fn, serve};
+//!
+//! fn words(line: &str, cx: &mut Context<String, u64>) -> Result<()> {
+//!     line.split_whitespace().try_for_each(|word| cx.emit(word, 1))
+//! }
+//!
+//! fn sum(word: &String, counts: &mut Values<String, u64>, cx: &mut Context<String, u64>) -> Result<()> {
+//!     cx.emit(word, counts.fold(0, |sum, count| sum + count)?)
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     serve(|_| Ok(Job::map(map_fn(words)).combine(|sum, count| *sum += count).reduce(reduce_fn(sum)).build()))
+//! }
+//! ```
+//!
+//! - [`Job`] and [`JobBuilder`] put a [`Mapper`] and a [`Reducer`] together.
+//! - [`Context`] takes what they emit: a [`Key`] and a [`Value`].
+//! - [`InputFormat`] and [`OutputFormat`] are for files that jetmill does not know.
+//! - [`testing`] runs all of it inside a unit test.
+#![warn(missing_docs)]
+
+mod bytes;
+mod command;
+mod context;
+mod engine;
+mod error;
+mod groups;
+mod input;
+mod job;
+mod key;
+mod mapper;
+mod output;
+mod params;
+mod reducer;
+mod task;
+pub mod testing;
+mod value;
+
+pub use crate::bytes::Bytes;
+pub use crate::context::Context;
+pub use crate::error::{Error, Result};
+pub use crate::groups::{Groups, Values};
+pub use crate::input::{InputFile, InputFormat, Piece, Record, RecordReader, Records};
+pub use crate::job::{Job, JobBuilder};
+pub use crate::key::{AsKey, CompoundKey, Key};
+pub use crate::mapper::{Mapper, map_fn};
+pub use crate::output::{OutputFile, OutputFormat, RecordWriter};
+pub use crate::params::Params;
+pub use crate::reducer::{Reducer, reduce_fn};
+pub use crate::task::serve;
+pub use crate::value::{AsValue, Value};

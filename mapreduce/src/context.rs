@@ -1,0 +1,127 @@
+//! What a mapper or a reducer sees of its task.
+
+use std::fmt::Display;
+use std::marker::PhantomData;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::engine::Collect;
+use crate::engine::table::Table;
+use crate::engine::tally::Tally;
+use crate::input::Piece;
+use crate::output::Output;
+use crate::task::Attempt;
+use crate::{AsKey, AsValue, Error, Key, Params, Result, Value, key, value};
+
+/// Takes the keys `K` and values `V` that a mapper or reducer emits, and tells it about its task.
+pub struct Context<'a, K, V> {
+    attempt: &'a Attempt,
+    emitted: &'a Tally,
+    /// Only ever in front of [`Sink::Encoded`].
+    pub(crate) table: Option<Table<V>>,
+    sink: Sink<'a>,
+    key: Vec<u8>,
+    value: Vec<u8>,
+    keys: PhantomData<fn(K)>,
+}
+
+pub(crate) enum Sink<'a> {
+    Encoded(&'a mut dyn Collect),
+    Output(&'a mut Output),
+}
+
+impl<'a, K: Key, V: Value> Context<'a, K, V> {
+    pub(crate) fn new<'s: 'a>(attempt: &'a Attempt, emitted: &'a Tally, sink: Sink<'s>) -> Self {
+        #[expect(clippy::needless_match, reason = "rebuilding it is what lets its lifetime shrink")]
+        let sink = match sink {
+            Sink::Encoded(out) => Sink::Encoded(out),
+            Sink::Output(output) => Sink::Output(output),
+        };
+        Self { attempt, emitted, table: None, sink, key: Vec::new(), value: Vec::new(), keys: PhantomData }
+    }
+
+    /// Emits a record. Both parts may be borrowed: see [`AsKey`] and [`AsValue`].
+    ///
+    /// After an error the attempt fails, even if the error is ignored.
+    #[inline]
+    pub fn emit(&mut self, key: impl AsKey<K>, value: impl AsValue<V>) -> Result<()> {
+        let (Some(table), Sink::Encoded(out)) = (&mut self.table, &mut self.sink) else {
+            return self.emit_uncombined(&key, &value.serializable_value());
+        };
+        self.emitted.add(1);
+        let added = table.add(key::encode(&key, &mut self.key), value.into_owned_value(), *out);
+        added.map_err(|error| self.attempt.doom(error))
+    }
+
+    pub(crate) fn emit_uncombined(&mut self, key: &impl AsKey<K>, value: &impl Serialize) -> Result<()> {
+        self.emitted.add(1);
+        let written = match &mut self.sink {
+            Sink::Encoded(out) => value::encode(value, &mut self.value)
+                .and_then(|value| out.collect(key::encode(key, &mut self.key), value)),
+            Sink::Output(output) => output.write(&key.serializable_key(), value),
+        };
+        written.map_err(|error| self.attempt.doom(error))
+    }
+}
+
+impl<'a, K, V> Context<'a, K, V> {
+    /// The job's parameters.
+    pub fn params(&self) -> &'a Params {
+        &self.attempt.params
+    }
+
+    /// The parts of files that this map reads, in order. A reduce has none.
+    pub fn split(&self) -> &'a [Piece] {
+        self.attempt.split()
+    }
+
+    /// The URL of the file that the current record came from. A reduce has none.
+    ///
+    /// Small files share a map, so this can change from one record to the next.
+    pub fn input_file(&self) -> Option<&'a str> {
+        self.attempt.piece().map(Piece::url)
+    }
+
+    /// The byte at which the current record starts in its file, if the input format knows.
+    pub fn input_offset(&self) -> Option<u64> {
+        self.attempt.offset()
+    }
+
+    /// The number of this map's split or this reduce's partition, from 0.
+    pub fn task_index(&self) -> u32 {
+        self.attempt.id.task.index
+    }
+
+    /// A name for this attempt that no other attempt of the job has, and that is safe in a path.
+    pub fn attempt_id(&self) -> String {
+        self.attempt.id.to_string()
+    }
+
+    /// Where to find a file that was shipped with `--file`.
+    pub fn side_file(&self, name: &str) -> Result<PathBuf> {
+        let path = self.attempt.side_files.join(name);
+        if !path.exists() {
+            return Err(Error::permanent(format_args!(
+                "`{name}` was not shipped with the job: add --file {name}"
+            )));
+        }
+        Ok(path)
+    }
+
+    /// Adds to a counter. A job adds up the counters of one successful attempt of each task, and may
+    /// have up to 1,000 of them.
+    pub fn count(&mut self, group: &str, name: &str, amount: i64) {
+        self.attempt.count(group, name, amount);
+    }
+
+    /// Says what the task is doing, for people who watch the job. This counts as progress.
+    pub fn set_status(&mut self, status: impl Display) {
+        self.attempt.set_status(status.to_string());
+    }
+
+    /// Shows that the task is alive, when one record may take longer than the task timeout.
+    pub fn keep_alive(&mut self) {
+        self.attempt.tallies.signs_of_life.add(1);
+    }
+}

@@ -1,0 +1,256 @@
+//! The table that folds a map's values as they are emitted, before any is encoded or sorted.
+//!
+//! It probes linearly, and keeps short keys in the slots. An emit only prefetches its slot and joins a
+//! batch; by the time the batch is probed, the slots have arrived. Every attempt starts from the same small
+//! size and grows at the same records, so what it writes never depends on the attempts before it.
+
+use std::mem::{needs_drop, swap, take};
+use std::num::NonZeroU64;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::combine::Fold;
+use super::{Collect, frame, hint};
+use crate::{Result, Value, value};
+
+const BATCH: usize = 32;
+const FIRST_SLOTS: usize = 256;
+const MAX_INLINE_KEY: usize = 15;
+
+/// A batch is probed early once its long keys take this many bytes.
+const MAX_STAGED: usize = 16 << 10;
+
+/// The guess at how many bytes of heap a value takes for each byte of its encoding.
+const HEAP_PER_ENCODED_BYTE: usize = 16;
+
+/// After filling up with keys that rarely repeat, the table lets this many times as many records go by.
+const STEP_ASIDE: u64 = 8;
+
+/// A key of up to 15 bytes is in `low` and `high`, whose top byte is its length plus one. For a longer
+/// key `low` is its hash, the top byte of `high` is 255, and the rest is the offset of its frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Tag {
+    low: u64,
+    high: NonZeroU64,
+}
+
+impl Tag {
+    const LONG: u64 = 0xFF << 56;
+
+    #[inline]
+    fn new(low: u64, high: u64) -> Self {
+        Self { low, high: NonZeroU64::new(high).unwrap_or(NonZeroU64::MAX) }
+    }
+
+    #[inline]
+    fn inline(key: &[u8]) -> Self {
+        let len = key.len();
+        let mut rest = 0;
+        if len >= 4 {
+            // The last eight bytes, less those that `low` has. There is no branch on the length to mispredict.
+            let tail = frame::four_bytes(key, len.saturating_sub(8)) | frame::four_bytes(key, len - 4) << 32;
+            rest = tail >> 8 >> (8 * (MAX_INLINE_KEY - len.max(8)));
+        }
+        Self::new(frame::first_word(key), rest | (len as u64 + 1) << 56)
+    }
+
+    /// Appends `key` to `frames`, and refers to it there.
+    fn long(key: &[u8], hash: u64, frames: &mut Vec<u8>) -> Self {
+        let offset = frames.len() as u64;
+        frames.extend_from_slice(frame::Header::new(key, &[]).as_bytes());
+        frames.extend_from_slice(key);
+        Self::new(hash, Self::LONG | offset)
+    }
+
+    #[inline]
+    fn offset(self) -> Option<usize> {
+        self.high.get().checked_sub(Self::LONG).map(|offset| offset as usize)
+    }
+
+    #[inline]
+    fn long_key(self, frames: &[u8]) -> Option<&[u8]> {
+        self.offset().map(|offset| &frames[frame::locate(frames, offset).0])
+    }
+
+    /// Where probing starts, among a power of two of slots.
+    #[inline]
+    fn home(self, slots: usize) -> usize {
+        let high = self.high.get().min(Self::LONG);
+        let product = u128::from(self.low ^ 0x9E37_79B9_7F4A_7C15) * u128::from(high ^ 0xD6E8_FEB8_6659_FD93);
+        let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xA076_1D64_78BD_642F);
+        // The top bits keep the slots in the same order at every size, so growing writes in sequence.
+        (hash >> (slots.leading_zeros() + 1)) as usize
+    }
+}
+
+struct Slot<V> {
+    tag: Tag,
+    value: V,
+}
+
+/// The table's allocations, which outlive an attempt because fresh memory is slow to touch.
+pub(crate) struct TableMemory<V> {
+    slots: Vec<Option<Slot<V>>>,
+    /// What `slots` grows into.
+    spare: Vec<Option<Slot<V>>>,
+    long_keys: Vec<u8>,
+}
+
+impl<V> Default for TableMemory<V> {
+    fn default() -> Self {
+        Self { slots: Vec::new(), spare: Vec::new(), long_keys: Vec::new() }
+    }
+}
+
+pub(crate) struct Table<V> {
+    memory: TableMemory<V>,
+    fold: Fold<V>,
+    /// Two thirds for the slots and their spare; the rest for long keys and what values own.
+    budget: usize,
+    batch: Vec<Slot<V>>,
+    staged_keys: Vec<u8>,
+    encoded: Vec<u8>,
+    keys: usize,
+    heap: usize,
+    /// Records taken since the table was last empty.
+    taken: u64,
+    /// Records still to pass straight through.
+    aside: u64,
+}
+
+impl<V: Value> Table<V> {
+    pub(crate) fn new(mut memory: TableMemory<V>, fold: Fold<V>, budget: usize) -> Self {
+        memory.spare.clear();
+        memory.long_keys.clear();
+        reset(&mut memory.slots, FIRST_SLOTS);
+        let (batch, staged_keys, encoded) = (Vec::with_capacity(BATCH), Vec::new(), Vec::new());
+        Self { memory, fold, budget, batch, staged_keys, encoded, keys: 0, heap: 0, taken: 0, aside: 0 }
+    }
+
+    /// Folds a record in. Whatever has to make way goes to `out`.
+    #[inline]
+    pub(crate) fn add(&mut self, key: &[u8], value: V, out: &mut dyn Collect) -> Result<()> {
+        if self.aside > 0 {
+            self.aside -= 1;
+            return out.collect(key, value::encode(&value, &mut self.encoded)?);
+        }
+        let tag = if key.len() <= MAX_INLINE_KEY {
+            Tag::inline(key)
+        } else if key.len() <= MAX_STAGED {
+            Tag::long(key, xxh3_64(key), &mut self.staged_keys)
+        } else {
+            return out.collect(key, value::encode(&value, &mut self.encoded)?);
+        };
+        if needs_drop::<V>() {
+            self.heap += value::encode(&value, &mut self.encoded)?.len() * HEAP_PER_ENCODED_BYTE;
+        }
+        hint::prefetch(&self.memory.slots, tag.home(self.memory.slots.len()));
+        self.batch.push(Slot { tag, value });
+        if self.batch.len() == BATCH
+            || self.staged_keys.len() > MAX_STAGED
+            || needs_drop::<V>() && self.is_heavy()
+        {
+            self.probe_batch();
+            self.make_room(out)?;
+        }
+        Ok(())
+    }
+
+    /// Sends all that is left to `out`.
+    pub(crate) fn finish(mut self, out: &mut dyn Collect) -> Result<TableMemory<V>> {
+        self.probe_batch();
+        self.drain(out)?;
+        // Each vector must meet the same sizes next time, or both would grow to the largest.
+        if (self.memory.slots.len() / FIRST_SLOTS).ilog2() % 2 == 1 {
+            swap(&mut self.memory.slots, &mut self.memory.spare);
+        }
+        Ok(self.memory)
+    }
+
+    fn probe_batch(&mut self) {
+        let TableMemory { slots, long_keys, .. } = &mut self.memory;
+        let (count, fold) = (slots.len(), &*self.fold);
+        if !self.staged_keys.is_empty() {
+            let occupants = self.batch.iter().filter_map(|new| slots[new.tag.home(count)].as_ref());
+            occupants
+                .filter_map(|slot| slot.tag.offset())
+                .for_each(|offset| hint::prefetch(long_keys, offset));
+        }
+        self.taken += self.batch.len() as u64;
+        for Slot { tag, value } in self.batch.drain(..) {
+            let long_key = tag.long_key(&self.staged_keys);
+            let same = |other: Tag, long_keys: &[u8]| match long_key {
+                None => other == tag,
+                Some(_) => other.low == tag.low && other.long_key(long_keys) == long_key,
+            };
+            let mut index = tag.home(count);
+            loop {
+                match &mut slots[index] {
+                    Some(slot) if same(slot.tag, long_keys) => break fold(&mut slot.value, value),
+                    Some(_) => index = (index + 1) & (count - 1),
+                    vacant => {
+                        let tag = long_key.map_or(tag, |key| Tag::long(key, tag.low, long_keys));
+                        *vacant = Some(Slot { tag, value });
+                        self.keys += 1;
+                        break;
+                    }
+                }
+            }
+        }
+        self.staged_keys.clear();
+    }
+
+    fn is_heavy(&self) -> bool {
+        self.memory.long_keys.len() + self.heap > self.budget / 3
+    }
+
+    /// Leaves room for another batch.
+    fn make_room(&mut self, out: &mut dyn Collect) -> Result<()> {
+        let count = self.memory.slots.len();
+        if self.keys > count / 2 && 3 * count * size_of::<Option<Slot<V>>>() <= self.budget / 3 * 2 {
+            self.grow();
+        }
+        if self.keys > self.memory.slots.len() / 4 * 3 || self.is_heavy() {
+            if self.taken < self.keys as u64 / 4 * 5 {
+                self.aside = self.taken * STEP_ASIDE;
+            }
+            self.drain(out)?;
+        }
+        Ok(())
+    }
+
+    fn grow(&mut self) {
+        let TableMemory { slots, spare, .. } = &mut self.memory;
+        let count = 2 * slots.len();
+        reset(spare, count);
+        for slot in slots.drain(..).flatten() {
+            let mut index = slot.tag.home(count);
+            while spare[index].is_some() {
+                index = (index + 1) & (count - 1);
+            }
+            spare[index] = Some(slot);
+        }
+        swap(slots, spare);
+    }
+
+    fn drain(&mut self, out: &mut dyn Collect) -> Result<()> {
+        for Slot { tag, value } in self.memory.slots.iter_mut().filter_map(take) {
+            let inline = (u128::from(tag.low) | u128::from(tag.high.get()) << 64).to_le_bytes();
+            let key = tag.long_key(&self.memory.long_keys);
+            let key = key.unwrap_or_else(|| &inline[..usize::from(inline[MAX_INLINE_KEY]) - 1]);
+            out.collect(key, value::encode(&value, &mut self.encoded)?)?;
+        }
+        self.memory.long_keys.clear();
+        (self.keys, self.heap, self.taken) = (0, 0, 0);
+        Ok(())
+    }
+}
+
+fn reset<T>(slots: &mut Vec<Option<T>>, count: usize) {
+    slots.clear();
+    if slots.capacity() < count {
+        *slots = Vec::with_capacity(count);
+        hint::prefer_huge_pages(slots.spare_capacity_mut());
+    }
+    slots.resize_with(count, || None);
+}

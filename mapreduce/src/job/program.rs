@@ -1,0 +1,134 @@
+//! A Rust job as the task runtime sees it: typed code between streams of bytes.
+
+use std::any::{Any, TypeId};
+use std::ops::Range;
+
+use jetmill_protocol::StagedFile;
+use serde_bytes::ByteBuf;
+
+use super::{JobBuilder, Partitioning};
+use crate::context::Sink;
+use crate::engine::budget::Budget;
+use crate::engine::combine::{Combiner, FoldNeighbours};
+use crate::engine::partition::{self, whole_key};
+use crate::engine::sorter::Arrangement;
+use crate::engine::table::{Table, TableMemory};
+use crate::engine::{Collect, Sorted};
+use crate::input::Split;
+use crate::output::{self, Destination, Output};
+use crate::task::{Attempt, Program, Shape};
+use crate::{Context, Error, Groups, InputFile, Key, OutputFormat, Result, Value, key};
+
+pub(super) struct RustProgram<K, V, OK, OV> {
+    pub job: JobBuilder<K, V, OK, OV>,
+    pub output_format: Option<Box<dyn OutputFormat<OK, OV>>>,
+}
+
+impl<K: Key, V: Value, OK: Key, OV: Value> Program for RustProgram<K, V, OK, OV> {
+    fn budget(&self, task_memory: u64) -> Budget {
+        Budget::new(task_memory, self.job.shuffle.fold.is_some())
+    }
+
+    fn shape(&self, asked: Option<u32>) -> Result<Shape> {
+        let fixed = self.job.shuffle.reducers;
+        if let (Some(fixed), Some(asked)) = (fixed, asked)
+            && fixed != asked
+        {
+            return Err(Error::refused(format_args!(
+                "this job needs {fixed} reducers, not {asked}: leave out --reducers"
+            )));
+        }
+        let reducers = fixed.or(asked);
+        let reducer_changes_types = TypeId::of::<(K, V)>() != TypeId::of::<(OK, OV)>();
+        if reducers == Some(0) && self.output_format.is_some() && reducer_changes_types {
+            return Err(Error::refused(
+                "this job needs reducers: its output format cannot write what its maps emit",
+            ));
+        }
+        Ok(Shape { reducers, by_range: matches!(self.job.shuffle.partitioning, Partitioning::Range) })
+    }
+
+    fn cut(&self, file: &mut InputFile, split_size: u64) -> Result<Vec<Range<u64>>> {
+        self.job.shuffle.map.cut(file, split_size)
+    }
+
+    fn sample(&mut self, split: Split<'_>, found: &mut dyn FnMut(&[u8])) -> Result<()> {
+        let grouping = self.job.shuffle.grouping;
+        let mut keep = |key: &[u8], _: &[u8]| {
+            found(grouping(key));
+            Ok(())
+        };
+        self.job.shuffle.map.run(split, &mut map_context(split.attempt, Sink::Encoded(&mut keep)))
+    }
+
+    fn arrangement(&self, partitions: u32, boundaries: &[ByteBuf]) -> Arrangement {
+        let shuffle = &self.job.shuffle;
+        let partitioner: partition::Partitioner = match &shuffle.partitioning {
+            Partitioning::Hash => partition::by_hash(shuffle.grouping, partitions),
+            Partitioning::Range => partition::by_range(shuffle.grouping, boundaries.to_vec()),
+            Partitioning::Custom(partition) => {
+                let (partition, mut key) = (partition.clone(), K::default());
+                Box::new(move |encoded| key::decode(encoded, &mut key).map(|()| partition(&key, partitions)))
+            }
+        };
+        let combiner = shuffle.fold.clone().map(|fold| Box::new(FoldNeighbours(fold)) as Box<dyn Combiner>);
+        Arrangement { partitions, partitioner, combiner }
+    }
+
+    fn map(
+        &mut self,
+        split: Split<'_>,
+        out: &mut dyn Collect,
+        kept: &mut Option<Box<dyn Any>>,
+    ) -> Result<()> {
+        let mut cx = map_context(split.attempt, Sink::Encoded(out));
+        cx.table = self.job.shuffle.fold.clone().map(|fold| {
+            let memory: Option<Box<TableMemory<V>>> = kept.take().and_then(|kept| kept.downcast().ok());
+            Table::new(*memory.unwrap_or_default(), fold, split.budget.table)
+        });
+        self.job.shuffle.map.run(split, &mut cx)?;
+        split.attempt.end_input();
+        if let Some(table) = cx.table {
+            *kept = Some(Box::new(table.finish(out)?));
+        }
+        Ok(())
+    }
+
+    fn map_only(&mut self, split: Split<'_>, destination: Destination) -> Result<Vec<StagedFile>> {
+        write_part(self.output_format.as_deref(), destination, |sink| {
+            self.job.shuffle.map.run(split, &mut map_context(split.attempt, sink))?;
+            split.attempt.end_input();
+            Ok(())
+        })
+    }
+
+    fn reduce(
+        &mut self,
+        attempt: &Attempt,
+        records: &mut dyn Sorted,
+        destination: Destination,
+    ) -> Result<Vec<StagedFile>> {
+        let grouping = if self.job.has_reducer { self.job.shuffle.grouping } else { whole_key };
+        write_part(self.output_format.as_deref(), destination, |sink| {
+            let mut cx = Context::new(attempt, &attempt.tallies.reduce_output, sink);
+            self.job.reduce.run(&mut Groups::new(attempt, records, grouping), &mut cx)
+        })
+    }
+}
+
+fn map_context<'a, 's: 'a, K: Key, V: Value>(attempt: &'a Attempt, sink: Sink<'s>) -> Context<'a, K, V> {
+    Context::new(attempt, &attempt.tallies.map_output, sink)
+}
+
+fn write_part<K: Key, V: Value>(
+    format: Option<&dyn OutputFormat<K, V>>,
+    destination: Destination,
+    emit: impl FnOnce(Sink<'_>) -> Result<()>,
+) -> Result<Vec<StagedFile>> {
+    if let Some(format) = format {
+        return output::write_own_format(format, &destination, |out| emit(Sink::Encoded(out)));
+    }
+    let mut output = Output::create(destination)?;
+    emit(Sink::Output(&mut output))?;
+    output.finish()
+}

@@ -1,0 +1,241 @@
+//! What one attempt knows about itself, shared with the thread that reports its progress.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Instant;
+
+use jetmill_protocol::{AttemptId, Counters, Finding, HotKey, Phase, Profile, Progress};
+
+use crate::engine::tally::Tally;
+use crate::input::{self, Piece};
+use crate::{Error, Params, Result};
+
+const MAX_STATUS_BYTES: usize = 200;
+const HOT_KEYS: usize = 5;
+
+/// The group of the counters that every job has.
+const ENGINE_COUNTERS: &str = "jetmill";
+
+pub(crate) struct Attempt {
+    pub id: AttemptId,
+    pub params: Params,
+    pub side_files: PathBuf,
+    pub tallies: Tallies,
+    split: OnceLock<Vec<Piece>>,
+    /// These count from one, so that zero can mean "none".
+    piece: Tally,
+    offset: Tally,
+    /// How many records had been read when the current piece began.
+    records_before_piece: Tally,
+    notes: Mutex<Notes>,
+}
+
+/// A change in any of these is progress.
+#[derive(Default)]
+pub(crate) struct Tallies {
+    pub map_input: Tally,
+    pub map_output: Tally,
+    pub groups: Tally,
+    pub reduce_input: Tally,
+    pub reduce_output: Tally,
+    /// Bytes of shuffle data found so far to be this attempt's input.
+    pub to_merge: Tally,
+    pub merged: Tally,
+    pub spilled: Tally,
+    pub shuffled: Tally,
+    pub signs_of_life: Tally,
+}
+
+#[derive(Default)]
+struct Notes {
+    counters: BTreeMap<String, BTreeMap<String, i64>>,
+    counter_count: usize,
+    profile: Profile,
+    phase: Option<(&'static str, Instant)>,
+    doom: Option<Error>,
+}
+
+impl Attempt {
+    pub(crate) fn new(id: AttemptId, params: Params, side_files: PathBuf) -> Self {
+        let (piece, offset, records_before_piece) = Default::default();
+        let (tallies, split, notes) = Default::default();
+        Self { id, params, side_files, tallies, split, piece, offset, records_before_piece, notes }
+    }
+
+    fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Says what the attempt reads. It can be said once.
+    pub(crate) fn set_split(&self, pieces: Vec<Piece>) {
+        let pieces = self.split.get_or_init(|| pieces);
+        self.set_input(input::describe(pieces), pieces.iter().map(Piece::len).sum());
+    }
+
+    pub(crate) fn set_input(&self, description: String, bytes: u64) {
+        let profile = &mut self.notes().profile;
+        (profile.input, profile.input_bytes) = (description, bytes);
+    }
+
+    pub(crate) fn split(&self) -> &[Piece] {
+        self.split.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// Moves to a piece of the split. Past the end it stays on the last, for the mapper's `cleanup`.
+    pub(crate) fn enter_piece(&self, index: usize) -> Option<&Piece> {
+        self.offset.set(0);
+        self.records_before_piece.set(self.tallies.map_input.get());
+        let piece = self.split().get(index)?;
+        self.piece.set(index as u64 + 1);
+        self.tallies.signs_of_life.add(1);
+        Some(piece)
+    }
+
+    #[inline]
+    pub(crate) fn enter_record(&self, offset: Option<u64>) {
+        self.tallies.map_input.add(1);
+        self.offset.set(offset.map_or(0, |offset| offset + 1));
+    }
+
+    /// Whatever fails from here on is no fault of an input file.
+    pub(crate) fn end_input(&self) {
+        self.piece.set(u64::MAX);
+    }
+
+    /// The piece being read. Before any is, the first.
+    pub(crate) fn piece(&self) -> Option<&Piece> {
+        self.split().get(self.piece.get().saturating_sub(1) as usize)
+    }
+
+    pub(crate) fn offset(&self) -> Option<u64> {
+        self.offset.get().checked_sub(1)
+    }
+
+    /// The file being read and the place in it, for people.
+    pub(crate) fn position(&self) -> Option<String> {
+        let piece = self.piece()?;
+        let (url, start) = (piece.url(), piece.range().start);
+        let record = self.tallies.map_input.get().saturating_sub(self.records_before_piece.get());
+        Some(match (self.offset(), record, start) {
+            (Some(offset), ..) => format!("{url}, at byte {offset}"),
+            (None, 0, _) => url.to_owned(),
+            (None, _, 0) => format!("{url}, at record {record}"),
+            (None, ..) => format!("{url}, at record {record} after byte {start}"),
+        })
+    }
+
+    /// Makes the attempt fail with `error`, whatever the job's code does with it: records were lost.
+    #[cold]
+    pub(crate) fn doom(&self, error: Error) -> Error {
+        self.notes().doom.get_or_insert_with(|| error.clone());
+        error
+    }
+
+    pub(crate) fn check_not_doomed(&self) -> Result<()> {
+        self.notes().doom.clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn count(&self, group: &str, name: &str, amount: i64) {
+        self.tallies.signs_of_life.add(1);
+        let notes = &mut *self.notes();
+        if let Some(total) = notes.counters.get_mut(group).and_then(|group| group.get_mut(name)) {
+            *total = total.wrapping_add(amount);
+        } else if notes.counter_count < Counters::LIMIT {
+            notes.counter_count += 1;
+            notes.counters.entry(group.to_owned()).or_default().insert(name.to_owned(), amount);
+        } else if notes.doom.is_none() {
+            notes.doom = Some(Error::permanent(format_args!(
+                "a job may have {} counters, and `{name}` of `{group}` is one more: emit counts as records instead",
+                Counters::LIMIT
+            )));
+        }
+    }
+
+    /// Adds to one of the counters that every job has.
+    pub(crate) fn count_engine(&self, name: &str, amount: u64) {
+        let counters = &mut self.notes().counters;
+        *counters.entry(ENGINE_COUNTERS.to_owned()).or_default().entry(name.to_owned()).or_default() +=
+            amount as i64;
+    }
+
+    pub(crate) fn counters(&self) -> Counters {
+        let mut counters = Counters::default();
+        for (group, names) in &self.notes().counters {
+            names.iter().for_each(|(name, &amount)| counters.add(group, name, amount));
+        }
+        counters
+    }
+
+    pub(crate) fn set_status(&self, mut status: String) {
+        status.truncate(status.floor_char_boundary(MAX_STATUS_BYTES));
+        self.notes().profile.status = status;
+        self.tallies.signs_of_life.add(1);
+    }
+
+    /// Tells the job's owner something worth knowing. `kind` is a stable label for programs.
+    pub(crate) fn note_finding(&self, kind: &str, message: String) {
+        self.notes().profile.findings.push(Finding { kind: kind.to_owned(), message });
+    }
+
+    /// Offers a group as one of the largest. Returns the size that another must now exceed to be one.
+    pub(crate) fn note_hot_key(&self, key: String, records: u64) -> u64 {
+        let hot = &mut self.notes().profile.hot_keys;
+        hot.insert(hot.partition_point(|other| other.records >= records), HotKey { key, records });
+        hot.truncate(HOT_KEYS);
+        hot.get(HOT_KEYS - 1).map_or(0, |least| least.records)
+    }
+
+    /// Ends the current phase, if there is one, and begins another.
+    pub(crate) fn begin_phase(&self, name: &'static str) {
+        let mut notes = self.notes();
+        notes.end_phase();
+        notes.phase = Some((name, Instant::now()));
+        self.tallies.signs_of_life.add(1);
+    }
+
+    pub(crate) fn take_profile(&self) -> Profile {
+        let mut notes = self.notes();
+        notes.end_phase();
+        std::mem::take(&mut notes.profile)
+    }
+
+    /// A number that changes whenever the attempt advances.
+    pub(crate) fn activity(&self) -> u64 {
+        let t = &self.tallies;
+        let records = [&t.map_input, &t.map_output, &t.groups, &t.reduce_input, &t.reduce_output];
+        let others = [&t.to_merge, &t.merged, &t.spilled, &t.shuffled, &t.signs_of_life];
+        records.into_iter().chain(others).map(Tally::get).sum()
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        let (done, total) = match self.split() {
+            [] => (self.tallies.merged.get(), self.tallies.to_merge.get() + self.tallies.spilled.get()),
+            pieces => {
+                let earlier = pieces.iter().take(self.piece.get().saturating_sub(1) as usize);
+                let within =
+                    self.piece().zip(self.offset()).map(|(piece, at)| at.saturating_sub(piece.range().start));
+                (
+                    earlier.map(Piece::len).sum::<u64>() + within.unwrap_or(0),
+                    pieces.iter().map(Piece::len).sum(),
+                )
+            }
+        };
+        let (position, notes) = (self.position(), self.notes());
+        Progress {
+            fraction: (done as f32 / total.max(1) as f32).min(1.0),
+            status: notes.profile.status.clone(),
+            input: position.unwrap_or_else(|| notes.profile.input.clone()),
+        }
+    }
+}
+
+impl Notes {
+    fn end_phase(&mut self) {
+        if let Some((name, start)) = self.phase.take() {
+            self.profile
+                .phases
+                .push(Phase { name: name.to_owned(), millis: start.elapsed().as_millis() as u64 });
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Reading shuffle objects: many at a time, and handed over in input order.
+
+use std::io::{self, Cursor, Read};
+use std::ops::Range;
+use std::sync::mpsc;
+use std::thread;
+
+use jetmill_protocol::ShuffleSource;
+
+use super::store::JobStore;
+use crate::Result;
+use crate::engine::block::{Segment, read_error};
+use crate::engine::budget::Budget;
+use crate::engine::shuffle;
+
+/// How many objects are asked for at once.
+const CONCURRENCY: usize = 16;
+
+/// How many streams may be open at once. Each can hold a file descriptor, of which there may be 256.
+const MAX_STREAMS: usize = 64;
+
+/// A stream from S3 holds this much, however little it is given.
+const MIN_STREAM_MEMORY: usize = 192 << 10;
+
+/// An object this small is read whole, which saves the request for its index.
+const SMALL_OBJECT: u64 = 32 << 10;
+
+/// Part of a shuffle object: the segments of adjacent partitions.
+pub(super) struct Fetched {
+    /// With offsets from the start of `data`.
+    pub segments: Vec<Segment>,
+    pub data: Box<dyn Read + Send>,
+    /// What holding `data` counts for in a merge's budget.
+    pub memory: usize,
+}
+
+pub(super) struct Fetcher<'a> {
+    pub store: &'a JobStore,
+    pub budget: Budget,
+    pub sources: &'a [ShuffleSource],
+    /// How many partitions each object has.
+    pub partitions: u32,
+    pub wanted: Range<u32>,
+}
+
+impl Fetcher<'_> {
+    /// Passes `take` the wanted partitions of each of the `chosen` sources, in order.
+    pub(super) fn each(
+        &self,
+        chosen: Range<usize>,
+        mut take: impl FnMut(usize, Fetched) -> Result<()>,
+    ) -> Result<()> {
+        // The threads take the sources in turn, and each holds at most one that has not been asked for.
+        let threads = chosen.len().min(CONCURRENCY);
+        thread::scope(|scope| {
+            let mut lanes = Vec::new();
+            for lane in 0..threads {
+                let (sender, receiver) = mpsc::sync_channel(0);
+                let mut sources = chosen.clone().skip(lane).step_by(threads);
+                let fetch =
+                    move || sources.try_for_each(|index| sender.send(self.fetch(index)).map_err(drop));
+                thread::Builder::new().name("fetch".into()).spawn_scoped(scope, fetch)?;
+                lanes.push(receiver);
+            }
+            chosen.clone().zip(lanes.iter().cycle()).try_for_each(|(index, lane)| {
+                take(index, lane.recv()?.map_err(|error| read_error(error, Some(index)))?)
+            })
+        })
+    }
+
+    fn fetch(&self, index: usize) -> io::Result<Fetched> {
+        let source = self.sources[index];
+        let whole = (source.size <= SMALL_OBJECT).then(|| self.read(source, 0..source.size)).transpose()?;
+        let read = |range: Range<u64>| match &whole {
+            Some(whole) => Ok(whole[range.start as usize..range.end as usize].to_vec()),
+            None => self.read(source, range),
+        };
+
+        let entries = read(shuffle::index_range(source.size, self.partitions, self.wanted.clone())?)?;
+        let (range, segments) = shuffle::parse_index(&entries, self.wanted.start, source.size)?;
+        let (len, share) =
+            ((range.end - range.start) as usize, (self.budget.merge / MAX_STREAMS).max(MIN_STREAM_MEMORY));
+        Ok(if len <= share {
+            Fetched { segments, data: Box::new(Cursor::new(read(range)?)), memory: len }
+        } else {
+            Fetched {
+                segments,
+                data: Box::new(self.store.read_shuffle(source, range, share)?),
+                memory: share,
+            }
+        })
+    }
+
+    fn read(&self, source: ShuffleSource, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        if !bytes.is_empty() {
+            // A stream spreads its memory over three requests, and this should take one.
+            self.store.read_shuffle(source, range, 3 * bytes.len())?.read_exact(&mut bytes)?;
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,53 @@
+//! The map task: a split becomes a shuffle object or, with no reducers, a part of the output.
+
+use jetmill_protocol::Product;
+
+use super::plan::Plan;
+use super::{MapBuffers, Program, Task};
+use crate::Result;
+use crate::engine::sort::SortBuffer;
+use crate::engine::sorter::Sorter;
+use crate::input::Piece;
+
+pub(super) fn run(
+    task: Task<'_>,
+    program: &mut dyn Program,
+    plan: &Plan,
+    buffers: &mut MapBuffers,
+) -> Result<Product> {
+    let (attempt, tallies) = (task.attempt, &task.attempt.tallies);
+    attempt.begin_phase("map");
+    let product = match plan.reducers {
+        0 => super::reduce::output(attempt, program.map_only(task.split(), task.destination()?)?),
+        _ => into_shuffle(task, program, plan, buffers)?,
+    };
+    attempt.count_engine("input_bytes", attempt.split().iter().map(Piece::len).sum());
+    attempt.count_engine("map_input_records", tallies.map_input.get());
+    attempt.count_engine("map_output_records", tallies.map_output.get());
+    Ok(product)
+}
+
+fn into_shuffle(
+    task: Task<'_>,
+    program: &mut dyn Program,
+    plan: &Plan,
+    buffers: &mut MapBuffers,
+) -> Result<Product> {
+    let (attempt, tallies) = (task.attempt, &task.attempt.tallies);
+    let buffer = match &mut buffers.sort {
+        Some(buffer) => buffer,
+        none => none.insert(SortBuffer::new(task.budget.sort)?),
+    };
+    let arrangement = program.arrangement(plan.reducers, &plan.boundaries);
+    let mut sorter = Sorter::new(arrangement, buffer, task.budget, task.scratch);
+    program.map(task.split(), &mut sorter, &mut buffers.program)?;
+    attempt.check_not_doomed()?;
+
+    attempt.begin_phase("sort");
+    let digest = task
+        .store
+        .write_shuffle(attempt.id, task.budget.transfer, |object| sorter.finish(object, &tallies.shuffled))?;
+    attempt.count_engine("shuffle_bytes", tallies.shuffled.get());
+    attempt.count_engine("spilled_bytes", tallies.spilled.get());
+    Ok(Product::Shuffle { size: tallies.shuffled.get(), digest })
+}

@@ -1,0 +1,81 @@
+//! The stored plan of a step, laid out so that a map reads its own split and no other.
+//!
+//! ```text
+//! u64 for each record, and one more   where it starts, and where the last one ends
+//! the `Plan`
+//! each split
+//! ```
+//!
+//! Numbers are little-endian. Each record has its version, then named MessagePack fields.
+
+use jetmill_protocol::Format;
+use jetmill_storage::{Location, Object, StorageError, block_on};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::input::Piece;
+use crate::{Error, Result};
+
+const OFFSET: u64 = size_of::<u64>() as u64;
+
+/// What all the tasks of a step share.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Plan {
+    pub reducers: u32,
+    /// For partitioning by range: the least key of each partition after the first.
+    pub boundaries: Vec<ByteBuf>,
+}
+
+impl Format for Plan {
+    const NAME: &'static str = "plan";
+    const VERSION: u8 = 1;
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredSplit {
+    pieces: Vec<Piece>,
+}
+
+impl Format for StoredSplit {
+    const NAME: &'static str = "split";
+    const VERSION: u8 = 1;
+}
+
+pub(super) struct StoredPlan {
+    pub plan: Plan,
+    object: Object,
+}
+
+impl StoredPlan {
+    pub(super) fn write(location: &Location, plan: &Plan, splits: Vec<Vec<Piece>>) -> Result<()> {
+        let table_len = (splits.len() + 2) * OFFSET as usize;
+        let mut object = vec![0; table_len];
+        let splits = splits.into_iter().map(|pieces| StoredSplit { pieces }.encode());
+        let mut offsets = vec![object.len() as u64];
+        for record in std::iter::once(plan.encode()).chain(splits) {
+            object.extend(record);
+            offsets.push(object.len() as u64);
+        }
+        object.splice(..table_len, offsets.into_iter().flat_map(u64::to_le_bytes));
+        Ok(block_on(location.put(object))?)
+    }
+
+    pub(super) fn open(location: Location) -> Result<Self> {
+        let entry = block_on(location.stat())?.ok_or(StorageError::NotFound(location))?;
+        // A plan never changes, though a copy of the store would have other ETags.
+        let object = Object { etag: None, ..entry.into_object() };
+        Ok(Self { plan: read_record(&object, 0)?, object })
+    }
+
+    pub(super) fn split(&self, index: u32) -> Result<Vec<Piece>> {
+        read_record(&self.object, u64::from(index) + 1).map(|StoredSplit { pieces }| pieces)
+    }
+}
+
+fn read_record<T: Format>(object: &Object, record: u64) -> Result<T> {
+    let range = match object.read(record * OFFSET..(record + 2) * OFFSET)?.as_chunks() {
+        ([start, end], []) => u64::from_le_bytes(*start)..u64::from_le_bytes(*end),
+        _ => 0..0,
+    };
+    T::decode(&object.read(range)?).map_err(|error| Error::permanent(error).context(&object.location))
+}

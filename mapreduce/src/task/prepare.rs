@@ -1,0 +1,107 @@
+//! The prepare task: it looks at the job and its input, and stores the plan.
+
+use jetmill_config::MAX_REDUCERS;
+use jetmill_protocol::Product;
+use jetmill_storage::{Location, block_on, list_input};
+
+use super::plan::{Plan, StoredPlan};
+use super::split::{self, Packer};
+use super::{Program, Task, sample};
+use crate::input::{Piece, Split};
+use crate::{Error, Result};
+
+/// Far more than any job needs. It catches a split size given in the wrong unit.
+const MAX_SPLITS: u64 = 2_000_000;
+
+pub(super) fn run(task: Task<'_>, program: &mut dyn Program) -> Result<Product> {
+    let shape = program.shape(task.step.reducers)?;
+
+    task.attempt.begin_phase("list");
+    let mut files = Vec::new();
+    for (index, input) in task.step.inputs.iter().enumerate() {
+        let entries = block_on(list_input(&input.url, input.recursive))?;
+        files.extend(entries.into_iter().map(|entry| Piece::whole(entry.into_object(), index)));
+        task.attempt.tallies.signs_of_life.add(1);
+    }
+    refuse_own_output(task, &files)?;
+    let input_bytes = files.iter().map(Piece::len).sum();
+    task.attempt.set_input(format!("{} files", files.len()), input_bytes);
+
+    let split_size =
+        task.step.split_size.map_or_else(|| split::default_split_size(input_bytes), |size| size.0.max(1));
+    if input_bytes / split_size > MAX_SPLITS {
+        return Err(Error::refused(format_args!(
+            "splits of {split_size} bytes would make more than {MAX_SPLITS} maps: raise --split-size"
+        )));
+    }
+    let reducers = shape.reducers.unwrap_or_else(|| split::default_reducers(input_bytes));
+    if reducers > MAX_REDUCERS {
+        return Err(Error::refused(format_args!("a job may have at most {MAX_REDUCERS} reducers")));
+    }
+
+    let mut boundaries = Vec::new();
+    if shape.by_range && reducers > 1 {
+        task.attempt.begin_phase("sample");
+        boundaries = sample::boundaries(task, program, &files, reducers)?;
+    }
+
+    task.attempt.begin_phase("split");
+    let mut packer = Packer::new(split_size);
+    for file in files {
+        let pieces = cut(task, program, &file, split_size)?;
+        let may_share = task.step.pack_files && pieces.len() == 1;
+        for piece in pieces {
+            if may_share {
+                packer.pack(piece, name_within(&task.step.inputs[file.input].url, file.url()));
+            } else {
+                packer.alone(piece);
+            }
+        }
+    }
+    let splits = packer.finish();
+    let maps = splits.len() as u32;
+    StoredPlan::write(&task.store.plan(task.attempt.id), &Plan { reducers, boundaries }, splits)?;
+    Ok(Product::Plan { maps, reducers })
+}
+
+/// Committing would replace such a file, and the next run would read this one's output.
+fn refuse_own_output(task: Task<'_>, files: &[Piece]) -> Result<()> {
+    let output = Location::parse(&task.step.output.url)?;
+    let real_output = output.canonical();
+    // Files come directory by directory, so each directory's links are resolved about once.
+    let mut checked = None;
+    for file in files {
+        let directory = file.object.location.parent();
+        if directory != checked
+            && directory.as_ref().is_some_and(|at| at.canonical().below(&real_output).is_some())
+        {
+            let file = file.url();
+            return Err(Error::refused(format_args!(
+                "the input {file} is inside the output directory {output}"
+            )));
+        }
+        checked = directory;
+    }
+    Ok(())
+}
+
+/// The pieces of a whole `file`.
+pub(super) fn cut(task: Task<'_>, program: &dyn Program, file: &Piece, size: u64) -> Result<Vec<Piece>> {
+    task.attempt.tallies.signs_of_life.add(1);
+    // A format reads little more than a header or a footer here, so nothing is read ahead.
+    let mut opened = Split { sample: Some(0), ..task.split() }.file(file);
+    let ranges = program.cut(&mut opened, size).map_err(|error| error.context(file.url()))?;
+    if let Some(range) = ranges.iter().find(|range| range.start > range.end || range.end > file.file_size()) {
+        return Err(Error::permanent(format_args!(
+            "{}: the input format cut {range:?}, outside the file",
+            file.url()
+        )));
+    }
+    Ok(ranges.into_iter().map(|range| file.part(range)).collect())
+}
+
+/// What a file's URL adds to the input's, so that a copy of the input elsewhere is packed the same way.
+fn name_within<'a>(input: &str, file: &'a str) -> &'a str {
+    let shared = input.bytes().zip(file.bytes()).take_while(|(a, b)| a == b).count();
+    &file[file.floor_char_boundary(shared)..]
+}

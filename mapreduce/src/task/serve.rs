@@ -1,0 +1,135 @@
+//! A task process's side of the conversation with its worker.
+
+use std::io::{self, Write};
+use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
+use std::{env, thread};
+
+use jetmill_protocol::task::{Hello, Order, PROTOCOL_VERSION, SOCKET_VARIABLE, Update, frame, read_frame};
+use jetmill_protocol::{Failure, FailureKind, Outcome};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group};
+
+use super::{Attempt, Define, Runner, panic};
+use crate::{Error, Job, Params, Result};
+
+/// The optional features of a step that this version can run.
+const CAPABILITIES: &[&str] = &[];
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Runs tasks for the worker that started this program. It is all that a job's `main` does.
+///
+/// `define` builds the job, once for each attempt. An error from it refuses the job before any map runs,
+/// so it is the place to check parameters. Started by hand, the program says how to run it, and exits.
+pub fn serve(define: impl Fn(&Params) -> Result<Job>) -> ExitCode {
+    let Ok(descriptor) = env::var(SOCKET_VARIABLE) else {
+        let program = env::args_os().next().unwrap_or_default();
+        let program = program.display();
+        eprintln!("This is a jetmill job. Run it on this machine, or on a cluster:\n");
+        eprintln!("    jetmill run    {program} --input INPUT --output OUTPUT");
+        eprintln!("    jetmill submit {program} --input INPUT --output OUTPUT");
+        return ExitCode::from(2);
+    };
+    let Err(error) = adopt_socket(&descriptor).and_then(|socket| converse(socket, &define));
+    eprintln!("cannot talk to the jetmill worker: {error}");
+    ExitCode::FAILURE
+}
+
+#[expect(unsafe_code, reason = "an inherited descriptor can only be named by its number")]
+fn adopt_socket(descriptor: &str) -> Result<UnixStream> {
+    let number = RawFd::from(descriptor.parse::<u16>()?);
+    // SAFETY: the worker left this descriptor open for us, and nothing in this process closes it.
+    let inherited = unsafe { BorrowedFd::borrow_raw(number) };
+    // A child that held the socket would hide this process's death from the worker.
+    fcntl_setfd(inherited, FdFlags::CLOEXEC)?;
+    Ok(inherited.try_clone_to_owned()?.into())
+}
+
+/// The way to the worker. One lock keeps a progress report from following its attempt's outcome.
+struct Reporter {
+    socket: UnixStream,
+    running: Option<Arc<Attempt>>,
+    reported_activity: u64,
+}
+
+fn lock(reporter: &Mutex<Reporter>) -> MutexGuard<'_, Reporter> {
+    reporter.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn converse(mut socket: UnixStream, define: Define<'_>) -> Result<std::convert::Infallible> {
+    panic::record_locations();
+    socket.set_nonblocking(false)?;
+    let capabilities = CAPABILITIES.iter().map(ToString::to_string).collect();
+    socket.write_all(&frame(&Hello { protocol: PROTOCOL_VERSION, capabilities }))?;
+
+    let orders = listen(socket.try_clone()?)?;
+    let reporter = Arc::new(Mutex::new(Reporter { socket, running: None, reported_activity: 0 }));
+    report_progress(Arc::clone(&reporter))?;
+
+    let Order::Setup(setup) = orders.recv()? else { return Err(Error::new("it sent work before the job")) };
+    let mut runner = Runner::new(*setup, env::current_dir()?, define);
+    loop {
+        let Order::Run(assignment) = orders.recv()? else { return Err(Error::new("it sent a second job")) };
+        let outcome = match &mut runner {
+            Ok(runner) => {
+                let attempt = runner.attempt(assignment.ticket.attempt);
+                lock(&reporter).running = Some(Arc::clone(&attempt));
+                runner.run(&attempt, &assignment.work)
+            }
+            Err(error) => Outcome::Failed(Failure::new(FailureKind::Worker, error.to_string())),
+        };
+        // What the job printed belongs in this attempt's log, not the next one's.
+        let _ = io::stdout().flush();
+        let mut reporter = lock(&reporter);
+        (reporter.running, reporter.reported_activity) = (None, 0);
+        reporter.socket.write_all(&frame(&Update::Finished(outcome)))?;
+    }
+}
+
+/// Reads orders on a thread of its own, which sees the socket close even in the middle of an attempt.
+fn listen(mut socket: UnixStream) -> io::Result<mpsc::Receiver<Order>> {
+    let (sender, orders) = mpsc::channel();
+    thread::Builder::new().name("orders".into()).spawn(move || {
+        loop {
+            match read_frame(&mut socket) {
+                Ok(order) => drop(sender.send(order)),
+                Err(error) => {
+                    if error.kind() == io::ErrorKind::Other {
+                        let _ = writeln!(io::stderr(), "cannot understand the jetmill worker: {error}");
+                    }
+                    end_process_group();
+                }
+            }
+        }
+    })?;
+    Ok(orders)
+}
+
+fn end_process_group() -> ! {
+    // A group that this process does not lead holds processes that it did not start.
+    if getpgrp() == getpid() {
+        let _ = kill_current_process_group(Signal::KILL);
+    }
+    std::process::exit(1)
+}
+
+fn report_progress(reporter: Arc<Mutex<Reporter>>) -> io::Result<()> {
+    let report = move || {
+        loop {
+            thread::sleep(PROGRESS_INTERVAL);
+            let Reporter { socket, running: Some(attempt), reported_activity } = &mut *lock(&reporter) else {
+                continue;
+            };
+            let activity = attempt.activity();
+            if std::mem::replace(reported_activity, activity) != activity {
+                // If the worker is gone, the thread that listens ends the process.
+                let _ = socket.write_all(&frame(&Update::Progress(attempt.progress())));
+            }
+        }
+    };
+    thread::Builder::new().name("progress".into()).spawn(report).map(drop)
+}

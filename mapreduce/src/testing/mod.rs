@@ -1,0 +1,153 @@
+//! Running a mapper, a reducer or a whole job inside a unit test.
+//!
+//! ```
+//! use jetmill_mapreduce::testing::Driver;
+//! use jetmill_mapreduce::{Context, map_fn};
+//!
+//! let lengths = map_fn(|line: &str, cx: &mut Context<String, usize>| cx.emit(line, line.len()));
+//! assert_eq!(Driver::new().map(lengths, ["four"])?, [("four".to_owned(), 4)]);
+//! # Ok::<(), jetmill_mapreduce::Error>(())
+//! ```
+
+pub(crate) mod local;
+mod memory;
+
+use std::borrow::Borrow;
+use std::path::PathBuf;
+
+use jetmill_config::Size;
+use jetmill_protocol::{Counters, TaskKind};
+
+use self::local::LocalJob;
+use self::memory::{Encoded, Listed};
+use crate::context::Sink;
+use crate::engine::partition::whole_key;
+use crate::task::Attempt;
+use crate::{Bytes, Context, Groups, Job, Key, Mapper, Params, Piece, Records, Reducer, Result, Value};
+
+/// Stands in for the cluster. Keys and values are encoded and sorted as they are in a real job.
+#[derive(Debug, Default)]
+pub struct Driver {
+    params: Params,
+    input_file: Option<String>,
+    side_files: PathBuf,
+    reducers: Option<u32>,
+    split_size: Option<u64>,
+    counters: Counters,
+}
+
+impl Driver {
+    /// A driver with no parameters, whose side files are in the current directory.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Like `--param NAME=VALUE`.
+    #[must_use]
+    pub fn param(mut self, name: &str, value: &str) -> Self {
+        self.params.values.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
+    /// Sets what [`Params::program`] says.
+    #[must_use]
+    pub fn program(mut self, name: &str) -> Self {
+        self.params.program = name.to_owned();
+        self
+    }
+
+    /// Sets the file that the records given to [`map`](Self::map) seem to come from.
+    #[must_use]
+    pub fn input_file(mut self, url: &str) -> Self {
+        self.input_file = Some(url.to_owned());
+        self
+    }
+
+    /// Sets the directory in which [`Context::side_file`] looks.
+    #[must_use]
+    pub fn side_files(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.side_files = directory.into();
+        self
+    }
+
+    /// Like `--reducers`, for [`run`](Self::run).
+    #[must_use]
+    pub fn reducers(mut self, count: u32) -> Self {
+        self.reducers = Some(count);
+        self
+    }
+
+    /// Like `--split-size`, for [`run`](Self::run).
+    #[must_use]
+    pub fn split_size(mut self, bytes: u64) -> Self {
+        self.split_size = Some(bytes);
+        self
+    }
+
+    /// Runs a mapper over `records`, in memory. Returns what it emitted, in that order.
+    pub fn map<M: Mapper>(
+        &mut self,
+        mut mapper: M,
+        records: impl IntoIterator<Item: Borrow<M::Input>>,
+    ) -> Result<Vec<(M::Key, M::Value)>> {
+        let records: Vec<_> = records.into_iter().collect();
+        self.in_memory(TaskKind::Map, |attempt, cx| {
+            let open = Box::new(|_: &Piece| Ok(Box::new(Listed::new(&records)) as _));
+            mapper.run(&mut Records::new(attempt, open), cx)
+        })
+    }
+
+    /// Sorts and groups `records`, and runs a reducer over them, in memory. Returns what it emitted.
+    pub fn reduce<R: Reducer>(
+        &mut self,
+        mut reducer: R,
+        records: impl IntoIterator<Item = (R::Key, R::Value)>,
+    ) -> Result<Vec<(R::OutKey, R::OutValue)>> {
+        let mut sorted = Encoded::sort(records)?;
+        self.in_memory(TaskKind::Reduce, |attempt, cx| {
+            reducer.run(&mut Groups::new(attempt, &mut sorted, whole_key), cx)
+        })
+    }
+
+    /// Runs a whole job on the real engine, in a temporary directory. `files` are the names and contents
+    /// of its input. Returns the contents of its parts, in order.
+    pub fn run<'a>(
+        &mut self,
+        define: impl Fn(&Params) -> Result<Job>,
+        files: impl IntoIterator<Item = (&'a str, impl AsRef<[u8]>)>,
+    ) -> Result<Vec<Bytes>> {
+        let mut job = LocalJob::new(&define, self.side_files.clone(), |step| {
+            step.program = jetmill_config::Program::BuiltIn { name: self.params.program.clone() };
+            step.params = self.params.values.clone();
+            (step.reducers, step.split_size) = (self.reducers, self.split_size.map(Size));
+        })?;
+        files.into_iter().try_for_each(|(name, contents)| job.add_input(name, contents.as_ref()))?;
+        let parts = job.run();
+        self.counters.add_all(&job.counters);
+        parts
+    }
+
+    /// A counter's total over all that this driver has run.
+    pub fn counter(&self, group: &str, name: &str) -> i64 {
+        self.counters.get(group, name).unwrap_or(0)
+    }
+
+    fn in_memory<K: Key, V: Value>(
+        &mut self,
+        kind: TaskKind,
+        run: impl FnOnce(&Attempt, &mut Context<'_, K, V>) -> Result<()>,
+    ) -> Result<Vec<(K, V)>> {
+        let attempt = Attempt::new(local::attempt_id(kind, 0), self.params.clone(), self.side_files.clone());
+        if kind == TaskKind::Map {
+            attempt.set_split(vec![Piece::imaginary(self.input_file.as_deref().unwrap_or("input"), 0)]);
+        }
+        let mut emitted = Encoded::default();
+        let result = run(
+            &attempt,
+            &mut Context::new(&attempt, &attempt.tallies.map_output, Sink::Encoded(&mut emitted)),
+        );
+        self.counters.add_all(&attempt.counters());
+        attempt.check_not_doomed().and(result)?;
+        emitted.decode()
+    }
+}
