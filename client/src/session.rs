@@ -1,0 +1,165 @@
+//! A client's line to its coordinator, whether that is across NATS or in this process.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jetmill_bus::{Bus, BusError};
+use jetmill_config::Resources;
+use jetmill_protocol::{
+    AttemptFilter, AttemptQuery, AttemptStatus, ClusterStatus, JobId, JobPage, JobQuery, JobStatus, MAX_PAGE,
+    Request, Response,
+};
+use jetmill_storage::Store;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::{ClientError, Embedded, Result, note};
+
+/// Long enough for a standby to take over, and short enough for someone who forgot to start a coordinator.
+const FIRST_CONTACT: Duration = Duration::from_secs(8);
+/// How long a single question is repeated once the cluster is known to exist.
+const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// A silence shorter than this is not worth a word.
+const QUIET_PERIOD: Duration = Duration::from_secs(3);
+
+pub struct Session {
+    bus: Arc<dyn Bus>,
+    store: Store,
+    /// What the worker in this process has. `None` on a cluster.
+    embedded: Option<Resources>,
+}
+
+impl Session {
+    pub(crate) fn embedded(embedded: Embedded, store: Store) -> Self {
+        Self { bus: embedded.bus, store, embedded: Some(embedded.capacity) }
+    }
+
+    /// Learns the store from the coordinator.
+    pub(crate) async fn join(bus: Arc<dyn Bus>) -> Result<Self> {
+        let hello =
+            timeout(FIRST_CONTACT, ask(&*bus, &Request::Hello, Duration::MAX)).await.map_err(|_| {
+                ClientError::Refused(
+                "NATS answers, but no coordinator does: start one with `jetmill coordinator --store URL`, \
+                 or check --nats and --cluster"
+                    .into(),
+            )
+            })?;
+        let Response::Welcome(welcome) = hello? else { return Err(unexpected()) };
+        Ok(Self { bus, store: Store::at(&welcome.store)?, embedded: None })
+    }
+
+    pub fn bus(&self) -> &Arc<dyn Bus> {
+        &self.bus
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        self.embedded.is_some()
+    }
+
+    pub(crate) fn embedded_capacity(&self) -> Option<Resources> {
+        self.embedded
+    }
+
+    /// Repeats the request until it is answered, for up to a minute.
+    pub async fn ask(&self, request: &Request) -> Result<Response> {
+        ask(&*self.bus, request, PATIENCE).await
+    }
+
+    pub async fn status(&self, job: JobId) -> Result<JobStatus> {
+        into_status(self.ask(&Request::Status { job }).await?)
+    }
+
+    /// Returns once the job has ended.
+    pub async fn cancel(&self, job: JobId) -> Result<JobStatus> {
+        into_status(self.ask(&Request::Cancel { job }).await?)
+    }
+
+    /// For requests about a job that must outlast any restart of the coordinator or of NATS.
+    pub(crate) async fn insist(&self, request: &Request) -> Result<JobStatus> {
+        into_status(ask(&*self.bus, request, Duration::MAX).await?)
+    }
+
+    pub async fn jobs(&self, query: JobQuery) -> Result<JobPage> {
+        match self.ask(&Request::Jobs(query)).await? {
+            Response::Jobs(page) => Ok(page),
+            _ => Err(unexpected()),
+        }
+    }
+
+    /// Newest first.
+    pub async fn attempts(&self, job: JobId, filter: AttemptFilter) -> Result<Vec<AttemptStatus>> {
+        match self.ask(&Request::Attempts(AttemptQuery { job, filter, limit: MAX_PAGE })).await? {
+            Response::Attempts(attempts) => Ok(attempts),
+            _ => Err(unexpected()),
+        }
+    }
+
+    pub async fn cluster(&self) -> Result<ClusterStatus> {
+        match self.ask(&Request::Cluster).await? {
+            Response::Cluster(cluster) => Ok(cluster),
+            _ => Err(unexpected()),
+        }
+    }
+
+    /// The one job whose id begins with `prefix`.
+    pub async fn find(&self, prefix: &str) -> Result<JobId> {
+        let id_prefix = prefix.trim().to_ascii_lowercase();
+        if let Ok(job) = id_prefix.parse() {
+            return Ok(job);
+        }
+        if id_prefix.is_empty() {
+            return Err(ClientError::Refused("the job id is empty".into()));
+        }
+        let page = self.jobs(JobQuery { id_prefix, limit: 5, ..JobQuery::default() }).await?;
+        let place = if self.is_embedded() { "the embedded store" } else { "this cluster" };
+        match page.jobs.as_slice() {
+            [job] => Ok(job.id),
+            [] => Err(ClientError::Refused(format!(
+                "no job id in {place} begins with `{prefix}`: `jetmill jobs` lists them"
+            ))),
+            several => {
+                let ids: Vec<_> = several.iter().map(|job| job.id.to_string()).collect();
+                let (count, ids) = (page.total, ids.join(", "));
+                Err(ClientError::Refused(format!("{count} job ids begin with `{prefix}`, among them {ids}")))
+            }
+        }
+    }
+}
+
+async fn ask(bus: &dyn Bus, request: &Request, patience: Duration) -> Result<Response> {
+    let started = Instant::now();
+    let mut has_spoken = false;
+    loop {
+        let reason = match bus.request(request).await {
+            Ok(Response::Busy(reason)) | Err(BusError::Unavailable(reason)) => reason,
+            Ok(Response::Refused(reason)) => return Err(ClientError::Refused(reason)),
+            Err(BusError::Fatal(reason)) => return Err(ClientError::Failed(reason)),
+            Ok(response) => return Ok(response),
+        };
+        if started.elapsed() >= patience {
+            return Err(ClientError::Failed(format!("the coordinator gave no answer: {reason}")));
+        }
+        if !has_spoken && started.elapsed() >= QUIET_PERIOD {
+            note!("waiting for the coordinator: {reason}");
+            has_spoken = true;
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
+fn into_status(response: Response) -> Result<JobStatus> {
+    match response {
+        Response::Status(status) => Ok(*status),
+        _ => Err(unexpected()),
+    }
+}
+
+fn unexpected() -> ClientError {
+    ClientError::Failed(
+        "the coordinator answered another question: is it the same version of jetmill?".into(),
+    )
+}

@@ -1,0 +1,76 @@
+//! Where commands act: on the cluster that the settings name, or else on the embedded store.
+
+use std::env;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jetmill_bus::Bus;
+use jetmill_config::Resources;
+use jetmill_config::settings::Settings;
+use jetmill_storage::Store;
+
+use crate::{ClientError, Result, Session};
+
+pub struct Site {
+    pub settings: Settings,
+    pub embed: Embed,
+}
+
+/// Starts a coordinator in this process and, to run jobs, a worker. Only the binary knows those crates.
+pub type Embed = Box<dyn Fn(&Settings, &Store, Purpose) -> Embedded>;
+
+pub struct Embedded {
+    pub bus: Arc<dyn Bus>,
+    /// What the worker has, if there is one.
+    pub capacity: Resources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// To read about jobs, or cancel one.
+    Inspect,
+    /// To submit or resume a job.
+    Run,
+}
+
+impl Site {
+    pub fn is_cluster(&self) -> bool {
+        self.settings.nats.url.is_some()
+    }
+
+    /// Starts nothing in this process.
+    pub async fn store(&self) -> Result<Store> {
+        match self.is_cluster() {
+            true => Ok(self.join_cluster().await?.store().clone()),
+            false => self.embedded_store(),
+        }
+    }
+
+    pub async fn connect(&self, purpose: Purpose) -> Result<Session> {
+        match self.is_cluster() {
+            true => self.join_cluster().await,
+            false => self.embed(purpose),
+        }
+    }
+
+    /// Leaves any cluster aside.
+    pub fn embed(&self, purpose: Purpose) -> Result<Session> {
+        let store = self.embedded_store()?;
+        Ok(Session::embedded((self.embed)(&self.settings, &store, purpose), store))
+    }
+
+    async fn join_cluster(&self) -> Result<Session> {
+        Session::join(Arc::new(jetmill_bus::ChannelBus::default())).await
+    }
+
+    fn embedded_store(&self) -> Result<Store> {
+        if let Some(url) = &self.settings.store {
+            return Ok(Store::at(url)?);
+        }
+        let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let state = state.or_else(|| Some(env::home_dir()?.join(".local/state"))).ok_or_else(|| {
+            ClientError::Refused("there is no home directory to keep the store in: set JETMILL_STORE".into())
+        })?;
+        Ok(Store::at(&state.join("jetmill").to_string_lossy())?)
+    }
+}

@@ -1,0 +1,68 @@
+//! Writing to people. Names, keys and logs come from users, so no control character of theirs gets through.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::sync::LazyLock;
+
+use indicatif::MultiProgress;
+
+use crate::Result;
+
+/// Every bar on stderr, so that a line can be written above them.
+pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Writes a line of progress or advice to stderr. Unlike `eprintln!`, it survives a closed pipe.
+#[macro_export]
+macro_rules! note {
+    ($($argument:tt)*) => { $crate::terminal::note(&format!($($argument)*)) };
+}
+
+pub fn note(text: &str) {
+    // With stderr gone, there is nobody left to tell.
+    let _ = BARS.suspend(|| io::stderr().write_all(format!("{}\n", block(text)).as_bytes()));
+}
+
+/// Writes a result, and a newline, to stdout.
+pub fn print(text: &str) -> Result<()> {
+    Ok(BARS.suspend(|| io::stdout().write_all(format!("{}\n", block(text)).as_bytes()))?)
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    let json = serde_json::to_string(value).map_err(io::Error::from)?;
+    Ok(writeln!(io::stdout(), "{json}")?)
+}
+
+/// For a name or a table cell, which must stay on its line.
+pub fn line(text: &str) -> Cow<'_, str> {
+    escape(text, char::is_control)
+}
+
+/// For a message or a log, which keeps its newlines and tabs.
+pub fn block(text: &str) -> Cow<'_, str> {
+    escape(text, |character| character.is_control() && !matches!(character, '\n' | '\t'))
+}
+
+fn escape(text: &str, is_unsafe: fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut safe = String::new();
+    for character in text.chars() {
+        match is_unsafe(character) {
+            true => safe.extend(character.escape_default()),
+            false => safe.push(character),
+        }
+    }
+    safe.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(line("é\x1b[2J\u{9b}\r\n\t"), r"é\u{1b}[2J\u{9b}\r\n\t");
+        assert_eq!(block("a\tb\n\x07"), "a\tb\n\\u{7}");
+    }
+}
