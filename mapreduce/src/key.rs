@@ -324,3 +324,6 @@ tuple!(0 A U, 1 B V, 2 C W; 2);
 tuple!(0 A U, 1 B V, 2 C W, 3 D X; 3);
 tuple!(0 A U, 1 B V, 2 C W, 3 D X, 4 E Y; 4);
 tuple!(0 A U, 1 B V, 2 C W, 3 D X, 4 E Y, 5 F Z; 5);
+
+#[cfg(test)]
+mod tests;

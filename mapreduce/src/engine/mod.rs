@@ -15,6 +15,8 @@ pub(crate) mod sort;
 pub(crate) mod sorter;
 pub(crate) mod table;
 pub(crate) mod tally;
+#[cfg(test)]
+mod tests;
 
 use crate::Result;
 

@@ -50,17 +50,17 @@ impl SortBuffer {
         Ok(Self { memory, free: 0..capacity })
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.free.start == 0
     }
 
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.free = 0..self.memory.len();
     }
 
     /// Adds a record, or returns false if there is no room for it.
     #[inline]
-    pub(super) fn push(&mut self, partition: u32, key: &[u8], value: &[u8]) -> bool {
+    pub(crate) fn push(&mut self, partition: u32, key: &[u8], value: &[u8]) -> bool {
         let (start, len) = (self.free.start, frame::len(key, value));
         if len + size_of::<Entry>() > self.free.len() {
             return false;
@@ -72,7 +72,7 @@ impl SortBuffer {
     }
 
     /// Sorts the records, and returns each partition that has any, in order.
-    pub(super) fn sort(&mut self) -> impl Iterator<Item = (u32, Cursor<'_>)> {
+    pub(crate) fn sort(&mut self) -> impl Iterator<Item = (u32, Cursor<'_>)> {
         let (frames, entries) = self.memory.split_at_mut(self.free.end);
         let (frames, entries) = (&*frames, entries.as_chunks_mut().0);
         sort(frames, entries);
@@ -131,7 +131,7 @@ fn rank_deeper(frames: &[u8], ties: &mut [Entry], agreed: usize) -> usize {
 }
 
 /// The sorted records of one partition.
-pub(super) struct Cursor<'a> {
+pub(crate) struct Cursor<'a> {
     frames: &'a [u8],
     entries: &'a [Entry],
 }

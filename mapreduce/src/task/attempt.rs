@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
-use jetmill_protocol::{AttemptId, Counters, Finding, HotKey, Phase, Profile, Progress};
+use jetmill_protocol::{AttemptId, Counters, Finding, HotKey, JobId, Phase, Profile, Progress};
+use serde::{Deserialize, Serialize};
 
 use crate::engine::tally::Tally;
 use crate::input::{self, Piece};
@@ -17,8 +18,19 @@ const HOT_KEYS: usize = 5;
 /// The group of the counters that every job has.
 const ENGINE_COUNTERS: &str = "jetmill";
 
+/// How many tasks the step has.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct TaskCounts {
+    pub maps: u32,
+    pub reducers: u32,
+}
+
 pub(crate) struct Attempt {
+    #[allow(dead_code)]
+    pub job: JobId,
     pub id: AttemptId,
+    /// Known from the start of a map or a reduce.
+    pub task_counts: OnceLock<TaskCounts>,
     pub params: Params,
     pub side_files: PathBuf,
     pub tallies: Tallies,
@@ -57,10 +69,22 @@ struct Notes {
 }
 
 impl Attempt {
-    pub(crate) fn new(id: AttemptId, params: Params, side_files: PathBuf) -> Self {
+    pub(crate) fn new(job: JobId, id: AttemptId, params: Params, side_files: PathBuf) -> Self {
         let (piece, offset, records_before_piece) = Default::default();
-        let (tallies, split, notes) = Default::default();
-        Self { id, params, side_files, tallies, split, piece, offset, records_before_piece, notes }
+        let (task_counts, tallies, split, notes) = Default::default();
+        Self {
+            job,
+            id,
+            task_counts,
+            params,
+            side_files,
+            tallies,
+            split,
+            piece,
+            offset,
+            records_before_piece,
+            notes,
+        }
     }
 
     fn notes(&self) -> MutexGuard<'_, Notes> {

@@ -17,7 +17,7 @@ pub(super) fn run(
 ) -> Result<Product> {
     let (attempt, tallies) = (task.attempt, &task.attempt.tallies);
     attempt.begin_phase("map");
-    let product = match plan.reducers {
+    let product = match plan.counts.reducers {
         0 => super::reduce::output(attempt, program.map_only(task.split(), task.destination()?)?),
         _ => into_shuffle(task, program, plan, buffers)?,
     };
@@ -38,7 +38,7 @@ fn into_shuffle(
         Some(buffer) => buffer,
         none => none.insert(SortBuffer::new(task.budget.sort)?),
     };
-    let arrangement = program.arrangement(plan.reducers, &plan.boundaries);
+    let arrangement = program.arrangement(plan.counts.reducers, &plan.boundaries);
     let mut sorter = Sorter::new(arrangement, buffer, task.budget, task.scratch);
     program.map(task.split(), &mut sorter, &mut buffers.program)?;
     attempt.check_not_doomed()?;

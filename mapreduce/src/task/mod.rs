@@ -13,6 +13,8 @@ mod sample;
 mod serve;
 mod split;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::any::Any;
 use std::path::PathBuf;
@@ -103,7 +105,7 @@ impl<'a> Runner<'a> {
             jetmill_config::Program::Commands(_) => &self.step.name,
         };
         let params = Params { program: program.clone(), values: self.step.params.clone() };
-        Arc::new(Attempt::new(id, params, self.side_files.clone()))
+        Arc::new(Attempt::new(self.store.job, id, params, self.side_files.clone()))
     }
 
     pub(crate) fn run(&mut self, attempt: &Arc<Attempt>, work: &Work) -> Outcome {
@@ -152,8 +154,11 @@ impl<'a> Runner<'a> {
             budget: program.budget(self.step.task.memory.0),
             scratch: Scratch { directory: &self.scratch, spilled: &tallies.spilled, merged: &tallies.merged },
         };
-        let mut load_plan =
-            |id| cached(&mut self.plan, id, || StoredPlan::open(task.store.plan(id)).map(Arc::new));
+        let mut load_plan = |id| -> Result<_> {
+            let stored = cached(&mut self.plan, id, || StoredPlan::open(task.store.plan(id)).map(Arc::new))?;
+            attempt.task_counts.get_or_init(|| stored.plan.counts);
+            Ok(stored)
+        };
         let mut load_sources =
             |id| cached(&mut self.manifest, id, || Ok(task.store.manifest(id)?.sources.into()));
         match *work {
@@ -165,10 +170,10 @@ impl<'a> Runner<'a> {
             }
             Work::Merge { plan, manifest, ref sources } => {
                 let wanted = sources.start as usize..sources.end as usize;
-                merge::run(task, load_plan(plan)?.plan.reducers, &load_sources(manifest)?, wanted)
+                merge::run(task, load_plan(plan)?.plan.counts.reducers, &load_sources(manifest)?, wanted)
             }
             Work::Reduce { plan, manifest } => {
-                reduce::run(task, program, load_plan(plan)?.plan.reducers, &load_sources(manifest)?)
+                reduce::run(task, program, load_plan(plan)?.plan.counts.reducers, &load_sources(manifest)?)
             }
         }
     }

@@ -13,6 +13,7 @@ use jetmill_storage::{Location, Object, StorageError, block_on};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::attempt::TaskCounts;
 use crate::input::Piece;
 use crate::{Error, Result};
 
@@ -21,7 +22,7 @@ const OFFSET: u64 = size_of::<u64>() as u64;
 /// What all the tasks of a step share.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
-    pub reducers: u32,
+    pub counts: TaskCounts,
     /// For partitioning by range: the least key of each partition after the first.
     pub boundaries: Vec<ByteBuf>,
 }

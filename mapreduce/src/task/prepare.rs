@@ -1,9 +1,13 @@
 //! The prepare task: it looks at the job and its input, and stores the plan.
 
+use std::cmp::Reverse;
+use std::path::Path;
+
 use jetmill_config::MAX_REDUCERS;
 use jetmill_protocol::Product;
 use jetmill_storage::{Location, block_on, list_input};
 
+use super::attempt::TaskCounts;
 use super::plan::{Plan, StoredPlan};
 use super::split::{self, Packer};
 use super::{Program, Task, sample};
@@ -58,9 +62,13 @@ pub(super) fn run(task: Task<'_>, program: &mut dyn Program) -> Result<Product> 
             }
         }
     }
-    let splits = packer.finish();
+    let mut splits = packer.finish();
+    if program.maps_largest_split_first() {
+        splits.sort_by_cached_key(|split| Reverse(split.iter().map(Piece::len).sum::<u64>()));
+    }
     let maps = splits.len() as u32;
-    StoredPlan::write(&task.store.plan(task.attempt.id), &Plan { reducers, boundaries }, splits)?;
+    let plan = Plan { counts: TaskCounts { maps, reducers }, boundaries };
+    StoredPlan::write(&task.store.plan(task.attempt.id), &plan, splits)?;
     Ok(Product::Plan { maps, reducers })
 }
 
@@ -68,12 +76,16 @@ pub(super) fn run(task: Task<'_>, program: &mut dyn Program) -> Result<Product> 
 fn refuse_own_output(task: Task<'_>, files: &[Piece]) -> Result<()> {
     let output = Location::parse(&task.step.output.url)?;
     let real_output = output.canonical();
+    let is_inside = |file: &Location, directory: &Option<Location>| {
+        directory.iter().chain([file]).any(|place| place.canonical().below(&real_output).is_some())
+    };
     // Files come directory by directory, so each directory's links are resolved about once.
     let mut checked = None;
     for file in files {
-        let directory = file.object.location.parent();
-        if directory != checked
-            && directory.as_ref().is_some_and(|at| at.canonical().below(&real_output).is_some())
+        let location = &file.object.location;
+        let directory = location.parent();
+        if (directory != checked || location.as_path().is_some_and(Path::is_symlink))
+            && is_inside(location, &directory)
         {
             let file = file.url();
             return Err(Error::refused(format_args!(

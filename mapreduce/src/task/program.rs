@@ -41,6 +41,11 @@ pub(crate) trait Program {
     /// The job's settings, given the number of reducers that was asked for.
     fn shape(&self, asked: Option<u32>) -> Result<Shape>;
 
+    /// Whether maps are numbered by the size of their splits, and not in input order.
+    fn maps_largest_split_first(&self) -> bool {
+        false
+    }
+
     /// Cuts a file into ranges that can be read apart.
     fn cut(&self, file: &mut InputFile, split_size: u64) -> Result<Vec<Range<u64>>>;
 

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use jetmill_config::{InputSpec, OutputSpec, Program, StepSpec};
 use jetmill_protocol::task::Setup;
 use jetmill_protocol::{
-    AttemptId, Counters, Failure, Format, JobId, Manifest, ManifestId, Outcome, Product, ShuffleSource,
-    TaskId, TaskKind, Work,
+    AttemptId, Counters, Failure, Format, JobId, Manifest, ManifestId, Outcome, Product, Profile,
+    ShuffleSource, TaskId, TaskKind, Work,
 };
 use jetmill_storage::{Journal, Output, Store, block_on};
 use tempfile::TempDir;
@@ -25,6 +25,8 @@ pub(crate) const fn attempt_id(kind: TaskKind, index: u32) -> AttemptId {
 pub(crate) struct LocalJob<'a> {
     pub store: Store,
     pub counters: Counters,
+    /// That of the last attempt to succeed.
+    pub profile: Profile,
     runner: Runner<'a>,
     output: Output,
     manifests: u32,
@@ -54,11 +56,16 @@ impl<'a> LocalJob<'a> {
         block_on(output.lock(false, None))?;
         let setup = Setup { job: JOB, store: url("store"), step, scratch: root.path().to_owned() };
         let runner = Runner::new(setup, side_files, define)?;
-        Ok(Self { store, counters: Counters::default(), runner, output, manifests: 0, root })
+        let (counters, profile) = Default::default();
+        Ok(Self { store, counters, profile, runner, output, manifests: 0, root })
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
     }
 
     pub(crate) fn add_input(&self, name: &str, contents: &[u8]) -> Result<()> {
-        let path = self.root.path().join("input").join(name.trim_start_matches('/'));
+        let path = self.path("input").join(name.trim_start_matches('/'));
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         Ok(fs::write(path, contents)?)
     }
@@ -101,6 +108,7 @@ impl<'a> LocalJob<'a> {
         match self.runner.run(&self.runner.attempt(id), work) {
             Outcome::Succeeded(success) => {
                 self.counters.add_all(&success.counters);
+                self.profile = success.profile;
                 Ok(success.product)
             }
             Outcome::Failed(failure) => Err(failure),

@@ -137,7 +137,12 @@ impl Driver {
         kind: TaskKind,
         run: impl FnOnce(&Attempt, &mut Context<'_, K, V>) -> Result<()>,
     ) -> Result<Vec<(K, V)>> {
-        let attempt = Attempt::new(local::attempt_id(kind, 0), self.params.clone(), self.side_files.clone());
+        let attempt = Attempt::new(
+            local::JOB,
+            local::attempt_id(kind, 0),
+            self.params.clone(),
+            self.side_files.clone(),
+        );
         if kind == TaskKind::Map {
             attempt.set_split(vec![Piece::imaginary(self.input_file.as_deref().unwrap_or("input"), 0)]);
         }
@@ -150,4 +155,11 @@ impl Driver {
         attempt.check_not_doomed().and(result)?;
         emitted.decode()
     }
+}
+
+/// Settings under which a property test tries the same cases on every run.
+#[cfg(test)]
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }

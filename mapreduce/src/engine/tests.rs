@@ -1,0 +1,213 @@
+//! Sorting, spilling, combining and merging against a list in memory, with buffers small enough to overflow.
+
+use std::collections::BTreeMap;
+use std::io::Cursor;
+use std::rc::Rc;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use serde_bytes::ByteBuf;
+
+use super::block::{BlockReader, read_error};
+use super::budget::Budget;
+use super::combine::{Combiner, Fold, FoldNeighbours};
+use super::partition::{self, whole_key};
+use super::runs::{Merger, Run, Scratch};
+use super::sort::SortBuffer;
+use super::sorter::{Arrangement, Sorter};
+use super::table::{Table, TableMemory};
+use super::tally::Tally;
+use super::{Collect, shuffle};
+use crate::error::Kind;
+use crate::testing::seeded;
+use crate::{Result, value};
+
+type Record = (Vec<u8>, Vec<u8>);
+
+/// Keys that tie on their first bytes, end in zeros, and straddle the lengths where a layout changes.
+fn key() -> impl Strategy<Value = Vec<u8>> {
+    let shared = prop::sample::select(vec![0, 0, 0, 5, 7, 8, 9, 11, 14, 15, 16, 23, 253]);
+    let filler = prop::sample::select(vec![0, b'k', 0xFF]);
+    let tail = vec(prop::sample::select(vec![0, 1, 0xFF]), 0..4);
+    (shared, filler, tail).prop_map(|(shared, filler, tail)| [vec![filler; shared], tail].concat())
+}
+
+/// Each value starts with the record's number, which shows whether equal keys kept their order.
+fn records() -> impl Strategy<Value = Vec<Record>> {
+    let padding = prop_oneof![200 => 0..4usize, 10 => 250..260usize, 1 => 64_000..66_000usize];
+    let number =
+        |(index, (key, padding))| (key, [(index as u16).to_be_bytes().into(), vec![7; padding]].concat());
+    vec((key(), padding), 0..600)
+        .prop_map(move |records| records.into_iter().enumerate().map(number).collect())
+}
+
+fn budget() -> impl Strategy<Value = Budget> {
+    let sizes = || prop::sample::select(vec![64, 1 << 10, 8 << 10, 1 << 20]);
+    (sizes(), sizes()).prop_map(|(sort, merge)| Budget { sort, merge, ..Budget::new(64 << 20, false) })
+}
+
+/// Stands in for the tasks around the engine.
+struct Bench {
+    directory: tempfile::TempDir,
+    tally: Tally,
+    budget: Budget,
+    partitions: u32,
+}
+
+impl Bench {
+    fn new(budget: Budget, partitions: u32) -> Self {
+        Self { directory: tempfile::tempdir().unwrap(), tally: Tally::default(), budget, partitions }
+    }
+
+    fn scratch(&self) -> Scratch<'_> {
+        Scratch { directory: self.directory.path(), spilled: &self.tally, merged: &self.tally }
+    }
+
+    /// Returns the shuffle object and its digest.
+    fn map(
+        &self,
+        combiner: Option<Box<dyn Combiner>>,
+        emit: impl FnOnce(&mut dyn Collect),
+    ) -> (Vec<u8>, u64) {
+        let partitioner = partition::by_hash(whole_key, self.partitions);
+        let arrangement = Arrangement { partitions: self.partitions, partitioner, combiner };
+        let mut buffer = SortBuffer::new(self.budget.sort).unwrap();
+        let mut sorter = Sorter::new(arrangement, &mut buffer, self.budget, self.scratch());
+        emit(&mut sorter);
+        let mut object = Vec::new();
+        let digest = sorter.finish(&mut object, &self.tally).unwrap();
+        (object, digest)
+    }
+
+    fn map_records(&self, records: &[Record]) -> (Vec<u8>, u64) {
+        self.map(None, |out| records.iter().for_each(|(key, value)| out.collect(key, value).unwrap()))
+    }
+
+    fn reduce(&self, objects: &[Vec<u8>], partition: u32) -> Result<Vec<Record>> {
+        let mut merger = Merger::new(self.scratch(), self.budget.merge);
+        for (source, object) in objects.iter().enumerate() {
+            let size = object.len() as u64;
+            let slice = |range: std::ops::Range<u64>| &object[range.start as usize..range.end as usize];
+            let (range, segments) = shuffle::index_range(size, self.partitions, partition..partition + 1)
+                .and_then(|entries| shuffle::parse_index(slice(entries), partition, size))
+                .map_err(|error| read_error(error, Some(source)))?;
+            let data = Box::new(Cursor::new(slice(range).to_vec()));
+            let reader = BlockReader::new(data, segments[0], Some(source));
+            merger.push(Run { reader, memory: segments[0].reader_memory() })?;
+        }
+        let mut records = Vec::new();
+        super::copy(&mut merger.finish()?, &mut |key: &[u8], value: &[u8]| {
+            records.push((key.to_vec(), value.to_vec()));
+            Ok(())
+        })?;
+        Ok(records)
+    }
+}
+
+/// Emits each key with its number, through a table of `table_budget` bytes. Returns each key's values.
+fn combined<V: crate::Value>(
+    bench: &Bench,
+    table_budget: usize,
+    keys: &[Vec<u8>],
+    number: impl Fn(u32) -> V,
+    fold: Fold<V>,
+) -> BTreeMap<Vec<u8>, V> {
+    let (object, _) = bench.map(Some(Box::new(FoldNeighbours(fold.clone()))), |out| {
+        let mut table = Table::new(TableMemory::default(), fold.clone(), table_budget);
+        keys.iter().zip(0..).for_each(|(key, index)| table.add(key, number(index), out).unwrap());
+        table.finish(out).unwrap();
+    });
+    let mut totals = BTreeMap::new();
+    for (key, encoded) in bench.reduce(&[object], 0).unwrap() {
+        let value = value::decode(&encoded).unwrap();
+        match totals.get_mut(&key) {
+            Some(total) => fold(total, value),
+            None => drop(totals.insert(key, value)),
+        }
+    }
+    totals
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn partitions_hold_their_records_in_stable_order(
+        records in records(), budget in budget(), per_map in 20..600usize, partitions in 1..5u32,
+    ) {
+        let bench = Bench::new(budget, partitions);
+        let objects: Vec<_> = records.chunks(per_map).map(|split| bench.map_records(split).0).collect();
+        let mut partitioner = partition::by_hash(whole_key, partitions);
+        for partition in 0..partitions {
+            let mut expected = records.clone();
+            expected.retain(|(key, _)| partitioner(key).unwrap() == partition);
+            expected.sort_by(|a, b| a.0.cmp(&b.0));
+            prop_assert!(bench.reduce(&objects, partition).unwrap() == expected);
+        }
+    }
+
+    #[test]
+    fn combining_keeps_every_value_and_their_order(
+        keys in vec((key(), 0..40u8), 0..3_000), budget in budget(), table_budget in 0..100_000usize,
+    ) {
+        let keys: Vec<_> = keys.into_iter().map(|(key, last)| [key, vec![last]].concat()).collect();
+        let mut lists = BTreeMap::<_, Vec<u32>>::new();
+        keys.iter().zip(0..).for_each(|(key, index)| lists.entry(key.clone()).or_default().push(index));
+        let bench = Bench::new(Budget { sort: budget.sort.max(1 << 10), ..budget }, 1);
+
+        let sums = combined(&bench, table_budget, &keys, |n| n, Rc::new(|sum, n| *sum += n));
+        prop_assert!(sums.into_iter().eq(lists.iter().map(|(key, list)| (key.clone(), list.iter().sum()))));
+        let append = Rc::new(|list: &mut Vec<u32>, later| list.extend::<Vec<u32>>(later));
+        prop_assert!(combined(&bench, table_budget, &keys, |n| vec![n], append) == lists);
+    }
+
+    #[test]
+    fn a_range_is_the_number_of_boundaries_reached(mut boundaries in vec(key(), 0..20), keys in vec(key(), 50)) {
+        boundaries.sort();
+        let mut by_range = partition::by_range(whole_key, boundaries.iter().cloned().map(ByteBuf::from).collect());
+        for key in keys.iter().chain(&boundaries) {
+            let reached = boundaries.iter().filter(|boundary| *boundary <= key).count();
+            prop_assert_eq!(by_range(key).unwrap() as usize, reached);
+        }
+    }
+}
+
+#[test]
+fn a_large_buffer_is_sorted_whatever_the_shape_of_its_keys() {
+    let shapes: [fn(u64) -> String; 5] = [
+        |n| format!("{:016x}", n.wrapping_mul(0x9E37_79B9_7F4A_7C15)),
+        |n| format!("{n:07}"),
+        |n| format!("https://example.org/{}/page/{}", n % 3, n * 7_919 % 1_009),
+        |n| "x".repeat(n.trailing_zeros() as usize),
+        |_| "all of these keys are equal".to_owned(),
+    ];
+    let bench = Bench::new(Budget::new(64 << 20, false), 1);
+    for shape in shapes {
+        let mut records: Vec<Record> =
+            (0..40_000).map(|n| (shape(n).into(), n.to_le_bytes().into())).collect();
+        let (object, _) = bench.map_records(&records);
+        records.sort_by(|a, b| a.0.cmp(&b.0));
+        assert!(bench.reduce(&[object], 0).unwrap() == records, "keys like {}", shape(1));
+    }
+}
+
+#[test]
+fn damage_to_any_byte_is_blamed_on_its_source() {
+    let bench = Bench::new(Budget::new(64 << 20, false), 2);
+    let records: Vec<Record> = (0..40).map(|n| (vec![n], vec![b'v'; 20])).collect();
+    let (sound, _) = bench.map_records(&records);
+    let flipped = (0..sound.len()).map(|at| [&sound[..at], &[sound[at] ^ 0x10], &sound[at + 1..]].concat());
+    for damaged in flipped.chain((0..sound.len()).map(|len| sound[..len].to_vec())) {
+        let objects = [sound.clone(), damaged];
+        let error = (0..2).find_map(|partition| bench.reduce(&objects, partition).err());
+        assert_eq!(error.map(|error| error.kind()), Some(Kind::Lost(1)));
+    }
+}
+
+#[test]
+fn the_digest_tells_outputs_apart() {
+    let bench = Bench::new(Budget::new(64 << 20, false), 3);
+    let digest = |value: &str| bench.map_records(&[(b"key".into(), value.into())]).1;
+    assert_eq!(digest("one"), digest("one"));
+    assert_ne!(digest("one"), digest("two"));
+}
