@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# Sourced from the repository's root: installs what the tests need and puts it on PATH.
+# A program that is on PATH already is used as it is.
+
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/jetmill-tools
+export PATH=$PATH:/usr/sbin:$tools/bin
+
+say() { printf '==> %s\n' "$*" >&2; }
+die() { say "$*"; exit 1; }
+have() { command -v "$1" > /dev/null; }
+
+# from_debian NEED=PACKAGE..., where NEED is a program's name or a file's absolute path.
+from_debian() {
+    local pair missing=() as_root=()
+    for pair in "$@"; do
+        have "${pair%=*}" || [[ $pair == /* && -e ${pair%=*} ]] || missing+=("${pair#*=}")
+    done
+    ((${#missing[@]})) || return 0
+    have apt-get || die "cannot install ${missing[*]} without apt-get: install them, then run this again"
+    ((EUID == 0)) || as_root=(sudo)
+    say "installing ${missing[*]} from Debian"
+    "${as_root[@]}" sh -ec 'apt-get update -qq
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"' sh "${missing[@]}" ||
+        die "cannot install ${missing[*]}: run 'apt-get install ${missing[*]}' as root, then run this again"
+}
+
+# from_conda_forge PROGRAM PACKAGE=VERSION
+from_conda_forge() {
+    local prefix=$tools/${2/=/-}
+    if [[ ! -x $prefix/bin/$1 ]]; then
+        have micromamba || die "cannot install $1 without micromamba: put either on PATH, then run this again"
+        say "installing $2 from conda-forge"
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$2" ||
+            die "cannot install $2 from conda-forge: put $1 on PATH, then run this again"
+    fi
+    mkdir -p "$tools/bin"
+    ln -sf "$prefix/bin/$1" "$tools/bin/$1"
+}
+
+python_packages() {
+    local venv=$tools/python
+    if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
+        from_debian python3=python3
+        python3 -c 'import ensurepip' 2> /dev/null || from_debian /nonexistent=python3-venv
+        say "installing scripts/requirements.txt in $venv"
+        { python3 -m venv --clear "$venv" && "$venv/bin/pip" install --quiet -r scripts/requirements.txt; } ||
+            die "cannot install scripts/requirements.txt, which needs Python 3.11 or later"
+        cp scripts/requirements.txt "$venv"
+    fi
+    export PATH=$venv/bin:$PATH
+}
+
+have_docker_engine() { have docker && docker info > /dev/null 2>&1; }
+
+# Leaves the command in JETMILL_TEST_COMPOSE. Compose 1, which Debian still has, is too old.
+docker_compose() {
+    if docker compose version > /dev/null 2>&1; then
+        export JETMILL_TEST_COMPOSE='docker compose'
+    elif have docker-compose && [[ $(docker-compose version --short) != 1.* ]]; then
+        export JETMILL_TEST_COMPOSE=docker-compose
+    else
+        from_conda_forge docker-compose docker-compose=5.5.1
+        export JETMILL_TEST_COMPOSE=$tools/bin/docker-compose
+    fi
+}
+
+test_tools() {
+    from_debian nats-server=nats-server awk=mawk cc=gcc curl=curl git=git openssl=openssl \
+        chromium=chromium /usr/share/fonts/truetype/dejavu/DejaVuSans.ttf=fonts-dejavu-core \
+        /usr/share/dictd/gcide.dict.dz=dict-gcide
+    have minio || from_conda_forge minio minio-server=2025.01.20.14.49.07
+    python_packages
+}
