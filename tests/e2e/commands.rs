@@ -1,0 +1,1 @@
+//! Jobs whose map and reduce are commands.

@@ -1,0 +1,1 @@
+//! The compose cluster, on a real Docker engine.

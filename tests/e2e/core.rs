@@ -1,0 +1,1 @@
+//! Jobs from input to output.

@@ -1,0 +1,1 @@
+//! The Hadoop-compatible front.

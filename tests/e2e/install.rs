@@ -1,0 +1,1 @@
+//! Installing jetmill, and depending on its job library.

@@ -1,0 +1,24 @@
+//! End-to-end tests: the real binary, with real nats-server and MinIO on loopback.
+//!
+//! They are one executable, since each further one would cost another link. `scripts/test` installs what
+//! they need.
+
+#[allow(dead_code, unused_imports)]
+mod harness;
+
+mod cli;
+mod commands;
+mod containers;
+mod core;
+mod crash;
+mod dashboard;
+mod example_pipelines;
+mod formats;
+mod hadoop;
+mod install;
+mod mrjob;
+mod nats;
+mod pipelines;
+mod redo;
+mod s3;
+mod sharing;

@@ -1,0 +1,1 @@
+//! mrjob, with jetmill as its Hadoop.

@@ -1,0 +1,1 @@
+//! NATS that restarts, forgets or asks for credentials.

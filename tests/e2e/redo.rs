@@ -1,0 +1,1 @@
+//! Caching, debugging and skipping.
