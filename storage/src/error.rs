@@ -3,8 +3,9 @@
 use std::io;
 
 use jetmill_protocol::{AttemptId, DecodeError};
+use object_store::client::HttpError;
 
-use crate::Location;
+use crate::{Location, s3};
 
 pub type Result<T> = std::result::Result<T, StorageError>;
 
@@ -40,20 +41,19 @@ impl StorageError {
     }
 
     pub(crate) fn object_store(location: &Location, error: object_store::Error) -> Self {
-        let mut cause = error.to_string();
-        match error {
-            object_store::Error::NotFound { .. } if !cause.contains("NoSuchBucket") => {
-                return Self::NotFound(location.clone());
-            }
-            object_store::Error::Precondition { .. } => return Self::Changed(location.clone()),
-            _ => {}
-        }
-        // "Connection refused" and its like lie at the bottom of the chain, which the message leaves out.
+        // The layers above the root only repeat the location.
         let root = causes(&error).last().map(ToString::to_string).unwrap_or_default();
-        if !cause.contains(&root) {
-            cause = format!("{cause}: {root}");
+        let location = location.clone();
+        match error {
+            object_store::Error::NotFound { .. } if !root.contains("NoSuchBucket") => {
+                Self::NotFound(location)
+            }
+            object_store::Error::Precondition { .. } => Self::Changed(location),
+            _ if causes(&error).any(|cause| cause.is::<HttpError>()) => {
+                Self::Failed { location, cause: format!("no answer from {}: {root}", s3::endpoint_name()) }
+            }
+            _ => Self::Failed { location, cause: without_s3_details(root) },
         }
-        Self::Failed { location: location.clone(), cause }
     }
 
     /// The storage error behind a failed `Read` or `Write`, if that is what it was.
@@ -74,11 +74,32 @@ pub(crate) fn causes(
     std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
 }
 
+/// Keeps the code and message of S3's XML. The rest can quote the request, with its session token.
+fn without_s3_details(answer: String) -> String {
+    let field = |name| Some(answer.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    match (field("Code"), field("Message")) {
+        (Some(code), Some(message)) => format!("S3 answered {code}: {message}"),
+        _ => answer,
+    }
+}
+
 /// Turns "not found" into `None`.
 pub(crate) fn optional<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(StorageError::NotFound(_)) => Ok(None),
         Err(error) => Err(error),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_s3_error_does_not_quote_the_request() {
+        let answer = "403 Forbidden: <Error><Code>SignatureDoesNotMatch</Code><Message>Check your key.</Message>\
+                      <CanonicalRequest>x-amz-security-token:hush</CanonicalRequest></Error>";
+        assert_eq!(without_s3_details(answer.into()), "S3 answered SignatureDoesNotMatch: Check your key.");
     }
 }

@@ -1,5 +1,6 @@
 //! The address of a file or directory, on disk or in S3.
 
+use std::cmp::Ordering;
 use std::ffi::OsString;
 use std::fmt;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, StorageError};
 
 /// Names are taken literally: nothing is percent-decoded.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Location {
     /// An absolute path, which need not be UTF-8.
@@ -117,6 +118,26 @@ impl Location {
     }
 }
 
+/// Name by name, so that a tree has the same order on disk and in S3.
+impl Ord for Location {
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Disk(path), Self::Disk(other)) => path.cmp(other),
+            (Self::Disk(_), Self::S3 { .. }) => Ordering::Less,
+            (Self::S3 { .. }, Self::Disk(_)) => Ordering::Greater,
+            (Self::S3 { bucket, key }, Self::S3 { bucket: other_bucket, key: other_key }) => {
+                bucket.cmp(other_bucket).then_with(|| key.split('/').cmp(other_key.split('/')))
+            }
+        }
+    }
+}
+
+impl PartialOrd for Location {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -160,6 +181,14 @@ mod tests {
     fn other_schemes_are_refused() {
         assert!(parsed("gs://bucket/a").contains("only paths and s3://"));
         assert!(parsed("s3:///a").contains("s3://BUCKET/PATH"));
+    }
+
+    #[test]
+    fn disk_and_s3_agree_on_order() {
+        for root in ["/", "s3://bucket/"] {
+            let at = |name| Location::parse(&format!("{root}{name}")).unwrap();
+            assert!(["a", "a/b", "a-b", "a.txt", "b"].map(at).is_sorted(), "{root}");
+        }
     }
 
     #[test]

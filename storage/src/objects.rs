@@ -11,7 +11,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 use crate::error::optional;
 use crate::runtime::unblock;
-use crate::s3::S3Object;
+use crate::s3::{BRIEF, PATIENCE, S3Object};
 use crate::{Location, Object, Result, StorageError, disk};
 
 /// A file or directory as a listing found it.
@@ -50,7 +50,7 @@ impl Location {
     /// minutes, which suits a running job but not a person who mistyped an endpoint.
     pub async fn probe(&self) -> Result<()> {
         let Self::S3 { bucket, key } = self else { return Ok(()) };
-        let s3 = S3Object::with_patience(bucket, key, Duration::from_secs(2))?;
+        let s3 = S3Object::with_patience(bucket, key, BRIEF)?;
         s3.request(|| async { s3.client.list(Some(&s3.path)).try_next().await }).await.map(drop)
     }
 
@@ -77,9 +77,12 @@ impl Location {
     /// Writes the object unless it exists, and says whether it now holds these bytes. A retried write can
     /// collide with itself, so rivals must write different bytes.
     pub async fn create(&self, bytes: impl Into<Bytes>) -> Result<bool> {
-        let bytes = bytes.into();
+        self.create_within(bytes.into(), PATIENCE).await
+    }
+
+    pub(crate) async fn create_within(&self, bytes: Bytes, patience: Duration) -> Result<bool> {
         loop {
-            let written = self.call(|store, path| {
+            let written = self.call_within(patience, |store, path| {
                 let write = store.put_opts(path, bytes.clone().into(), PutMode::Create.into());
                 Box::pin(async {
                     match write.await {
@@ -197,15 +200,31 @@ impl Location {
         Ok(self.in_order(entries))
     }
 
-    /// S3 consoles mark a directory with an empty object, which lists as the directory itself.
+    /// S3 consoles mark a directory with an empty object, which lists as a file of the directory's name.
     fn in_order(&self, mut entries: Vec<Entry>) -> Vec<Entry> {
         entries.retain(|entry| entry.location != *self);
         entries.sort_unstable_by(|a, b| a.location.cmp(&b.location));
+        entries.dedup_by(|next, entry| {
+            let is_marker =
+                !entry.is_directory && entry.size == 0 && next.location.below(&entry.location).is_some();
+            if is_marker {
+                std::mem::swap(entry, next);
+            }
+            is_marker
+        });
         entries
     }
 
     async fn call<T>(
         &self,
+        request: impl for<'a> Fn(&'a dyn ObjectStore, &'a Path) -> Call<'a, T>,
+    ) -> Result<T> {
+        self.call_within(PATIENCE, request).await
+    }
+
+    async fn call_within<T>(
+        &self,
+        patience: Duration,
         request: impl for<'a> Fn(&'a dyn ObjectStore, &'a Path) -> Call<'a, T>,
     ) -> Result<T> {
         match self {
@@ -215,7 +234,7 @@ impl Location {
                 request(&LocalFileSystem::new().with_fsync(true), &path).await.map_err(fail)
             }
             Self::S3 { bucket, key } => {
-                let s3 = S3Object::new(bucket, key)?;
+                let s3 = S3Object::with_patience(bucket, key, patience)?;
                 s3.request(|| request(&*s3.client, &s3.path)).await
             }
         }
@@ -223,3 +242,16 @@ impl Location {
 }
 
 type Call<'a, T> = futures::future::BoxFuture<'a, object_store::Result<T>>;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folder_markers_are_not_files() {
+        let at = |key: &str| Location::S3 { bucket: "b".into(), key: key.into() };
+        let empty_file = |key| Entry { is_directory: false, ..Entry::s3_directory(at(key)) };
+        let listing = ["in", "in/a", "in/a.txt", "in/a/b", "in/a/b/c", "in/empty"].map(empty_file);
+        assert_eq!(at("in").in_order(listing.into()), ["in/a/b/c", "in/a.txt", "in/empty"].map(empty_file));
+    }
+}

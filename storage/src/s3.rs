@@ -9,12 +9,15 @@ use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::client::HttpError;
 use object_store::path::Path;
 use object_store::{BackoffConfig, RetryConfig};
+use reqwest::Url;
 
 use crate::error::causes;
 use crate::{Location, Result, StorageError};
 
 /// How long one request is retried: enough to sit out a restart of the service.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+/// For the checks at start-up, when somebody is waiting to hear of a mistyped endpoint.
+pub(crate) const BRIEF: Duration = Duration::from_secs(3);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
 
@@ -86,12 +89,23 @@ fn connect(bucket: &str, patience: Duration) -> std::result::Result<AmazonS3, St
         max_retries: usize::MAX,
         retry_timeout: patience,
     });
-    // Whoever writes an http:// endpoint has already chosen it.
-    let endpoints = ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"];
-    if endpoints.iter().any(|name| env::var(name).is_ok_and(|url| url.starts_with("http://"))) {
-        builder = builder.with_allow_http(true);
+    if let Some(endpoint) = endpoint() {
+        let url = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or("AWS_ENDPOINT_URL must be a URL that begins with http:// or https://")?;
+        // Whoever writes an http:// endpoint has already chosen it.
+        builder = builder.with_endpoint(url.as_str()).with_allow_http(url.scheme() == "http");
     }
     builder.build().map_err(|error| error.to_string())
+}
+
+fn endpoint() -> Option<String> {
+    ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"].iter().find_map(|name| env::var(name).ok())
+}
+
+/// The service, for messages.
+pub(crate) fn endpoint_name() -> String {
+    let url = endpoint().and_then(|endpoint| Url::parse(&endpoint).ok());
+    url.map_or_else(|| "Amazon S3".to_owned(), |url| url.origin().ascii_serialization())
 }
 
 /// Left to itself, object_store would ask the instance metadata address for credentials.

@@ -9,6 +9,9 @@
 //! jobs/JOB/journal/               see `journal.rs`
 //! jobs/JOB/logs/ATTEMPT
 //! jobs/JOB/cancel                 asks an embedded run to stop
+//! jobs/JOB/output/STEP/           output that the client has yet to fetch
+//! jobs/JOB/delivery               where the client will put it
+//! work/JOB/input/PATH             local input that the client uploaded
 //! work/JOB/data/ATTEMPT           a plan or a shuffle object
 //! work/JOB/manifests/EPOCH-SERIAL
 //! work/JOB/uploads/ATTEMPT.FILE   an open S3 upload
@@ -24,6 +27,7 @@ use jetmill_config::{BlobId, StepIndex};
 use jetmill_protocol::{AttemptId, JobId, ManifestId, ShuffleSource, random_bits};
 
 use crate::runtime::unblock;
+use crate::s3::BRIEF;
 use crate::upload::UploadRecord;
 use crate::{Location, Object, ObjectWriter, Result, StorageError, disk};
 
@@ -49,24 +53,26 @@ impl Store {
     pub async fn initialize(&self) -> Result<String> {
         self.root.probe().await?;
         let (location, random) = (self.root.join("id"), || format!("{:016x}", random_bits()));
-        let refusal = |detail: String| {
+        let refusal = |detail: &str| {
             let root = &self.root;
             StorageError::Refused(format!(
                 "the store {root} lacks create-if-absent, which the journal needs: {detail}"
             ))
         };
+        // "501 Not Implemented" is retried like any server error, so these writes must give up early.
+        let create = async || match location.create_within(random().into(), BRIEF).await {
+            Err(StorageError::Failed { cause, .. }) if cause.to_lowercase().contains("implemented") => {
+                Err(refusal(&cause))
+            }
+            result => result,
+        };
         if self.id().await?.is_none() {
-            location.create(random()).await.map_err(|error| match error.to_string() {
-                detail if detail.contains("NotImplemented") || detail.contains("not yet implemented") => {
-                    refusal(detail)
-                }
-                _ => error,
-            })?;
+            create().await?;
         }
         let id = self.id().await?.ok_or_else(|| StorageError::NotFound(location.clone()))?;
-        if location.create(random()).await? {
+        if create().await? {
             location.put(id).await?;
-            return Err(refusal("a conditional write replaced an existing object".into()));
+            return Err(refusal("a conditional write replaced an existing object"));
         }
         Ok(id)
     }
@@ -131,6 +137,28 @@ impl Store {
 
     pub fn cancel_marker(&self, job: JobId) -> Location {
         self.job(job).join("cancel")
+    }
+
+    pub fn undelivered_output(&self, job: JobId, step: StepIndex) -> Location {
+        self.job(job).join(format_args!("output/{step}"))
+    }
+
+    pub fn delivery(&self, job: JobId) -> Location {
+        self.job(job).join("delivery")
+    }
+
+    /// Where the client puts the local input at this absolute path, for workers that cannot see it.
+    pub fn uploaded_input(&self, job: JobId, path: &Path) -> Location {
+        let uploads = self.work(job).join("input");
+        path.iter().skip(1).fold(uploads, |above, name| above.join(name.display()))
+    }
+
+    /// The file as its user knows it: the inverse of [`Self::uploaded_input`]. Any other stays as it is.
+    pub fn original_input(&self, job: JobId, file: &Location) -> Location {
+        match file.below(&self.work(job).join("input")) {
+            Some(path) => Location::Disk(Path::new("/").join(path)),
+            None => file.clone(),
+        }
     }
 
     /// What is kept about a job after it ends.
@@ -199,5 +227,19 @@ impl Store {
     async fn jobs_in(&self, directory: &str) -> Result<Vec<JobId>> {
         let entries = self.root.join(directory).children().await?;
         Ok(entries.iter().filter_map(|entry| entry.location.name().parse().ok()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn uploaded_input_keeps_its_own_name() {
+        let (store, job) = (Store::at("s3://bucket/store").unwrap(), JobId::from_bits(1));
+        let uploaded = store.uploaded_input(job, Path::new("/books/é 1.txt"));
+        assert_eq!(uploaded.to_string(), "s3://bucket/store/work/000000000001/input/books/é 1.txt");
+        assert_eq!(store.original_input(job, &uploaded).to_string(), "/books/é 1.txt");
+        assert_eq!(store.original_input(job, &store.spec(job)), store.spec(job));
     }
 }

@@ -42,6 +42,10 @@ impl UploadRecord {
     /// Fails with [`StorageError::NotFound`] if it was already completed or aborted.
     pub async fn complete(&self) -> Result<()> {
         let s3 = S3Object::new(&self.bucket, &self.key)?;
+        // A delayed first write of the record can replace the last. Completing that would make an empty file.
+        if self.parts.is_empty() {
+            return Err(StorageError::NotFound(s3.location));
+        }
         let parts = || self.parts.iter().map(|part| PartId { content_id: part.clone() }).collect();
         s3.request(|| s3.client.complete_multipart(&s3.path, &self.id, parts())).await.map(drop)
     }
