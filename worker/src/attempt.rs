@@ -1,0 +1,170 @@
+//! One attempt, from its claim to the coordinator's receipt.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jetmill_bus::BusError;
+use jetmill_config::JobSpec;
+use jetmill_protocol::{
+    Assignment, Failure, FailureKind, Outcome, Progress, Receipt, Report, Request, Response, Success, Ticket,
+};
+use jetmill_storage::{Output, StorageError, Store};
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::log::Log;
+use crate::process::{Observers, TaskProcess};
+use crate::{Worker, idle};
+
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+const LONGEST_RETRY: Duration = Duration::from_millis(500);
+
+/// What an attempt tells the slots.
+pub enum Milestone {
+    /// Its CPUs and memory are free.
+    Ended(Ticket),
+    /// The coordinator knows what came of it.
+    Reported(Ticket),
+}
+
+pub struct Attempt {
+    pub worker: Arc<Worker>,
+    pub store: Store,
+    pub assignment: Assignment,
+    pub progress: watch::Sender<Progress>,
+    pub stop: CancellationToken,
+    pub milestones: mpsc::UnboundedSender<Milestone>,
+}
+
+impl Attempt {
+    /// `warm` is a process of the same step. Those `displaced` hold memory that this attempt needs.
+    pub async fn see_through(self, warm: Option<TaskProcess>, displaced: Vec<TaskProcess>) {
+        let ticket = self.assignment.ticket;
+        let (log, ended, started) = (Log::default(), CancellationToken::new(), Instant::now());
+        tracing::debug!(warm = warm.is_some(), "attempt started");
+        let work = async {
+            idle::end(displaced).await;
+            let done = self.work(warm, &log).await;
+            let _ = self.milestones.send(Milestone::Ended(ticket));
+            ended.cancel();
+            done
+        };
+        let stored_log = log.keep_stored(self.store.log(ticket.job, ticket.attempt), &ended);
+        let ((result, spec), logged) = tokio::join!(work, stored_log);
+
+        let millis = started.elapsed().as_millis() as u64;
+        let outcome = match result {
+            Ok(success) => {
+                tracing::info!(millis, "attempt succeeded");
+                Outcome::Succeeded(success)
+            }
+            Err(failure) if failure.kind == FailureKind::Stopped => {
+                tracing::info!(millis, "attempt stopped");
+                Outcome::Failed(failure)
+            }
+            Err(failure) => {
+                let failure = self.complete(failure, &log);
+                tracing::warn!(millis, error = ?failure.message, "attempt failed");
+                Outcome::Failed(failure)
+            }
+        };
+        let receipt = self.report(Report { worker: self.worker.id.clone(), ticket, outcome, logged }).await;
+        let _ = self.milestones.send(Milestone::Reported(ticket));
+        if let (Some(Receipt::Discard), Some(spec)) = (receipt, spec)
+            && let Err(error) = self.discard(&spec).await
+        {
+            tracing::warn!("cannot delete what the attempt wrote: {error}");
+        }
+    }
+
+    /// Also gives the job's spec, if a process was started and so may have written something.
+    async fn work(
+        &self,
+        warm: Option<TaskProcess>,
+        log: &Log,
+    ) -> (Result<Box<Success>, Failure>, Option<Arc<JobSpec>>) {
+        let process = match warm {
+            Some(process) => Ok(process),
+            None => self.unless_stopped(self.start_process()).await,
+        };
+        let mut process = match process {
+            Ok(process) => process,
+            Err(failure) => return (Err(failure), None),
+        };
+        let spec = Arc::clone(&process.spec);
+        let observers = Observers { log, progress: &self.progress, meter: &self.worker.meter };
+        let result = self.unless_stopped(process.run(&self.assignment, &self.store, observers)).await;
+        if result.is_ok() && process.tidy().await {
+            self.worker.idle.put(process);
+        } else {
+            process.collect_output(log);
+            process.end().await;
+        }
+        (result, Some(spec))
+    }
+
+    async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let stopped = || Err(Failure::new(FailureKind::Stopped, "the attempt was stopped"));
+        self.stop.run_until_cancelled(work).await.unwrap_or_else(stopped)
+    }
+
+    async fn start_process(&self) -> Result<TaskProcess, Failure> {
+        let ticket = self.assignment.ticket;
+        let spec: JobSpec = self.store.spec(ticket.job).load().await.map_err(|error| {
+            let is_too_new = matches!(error, StorageError::Unreadable { .. });
+            let kind = if is_too_new { FailureKind::Unsupported } else { FailureKind::Worker };
+            Failure::new(kind, format!("cannot read the job's spec: {error}"))
+        })?;
+        // Names in the spec become paths here.
+        spec.validate().map_err(|error| Failure::new(FailureKind::Refused, error.0))?;
+        let step = spec.steps.get(usize::from(ticket.attempt.task.step));
+        let step = step.ok_or_else(|| Failure::new(FailureKind::Fatal, "the job's spec lacks this step"))?;
+        let (home, command) = self.worker.launcher.prepare(&self.store, step).await?;
+        TaskProcess::start(ticket.into(), Arc::new(spec), home, command).map_err(|error| {
+            Failure::new(FailureKind::Worker, format!("cannot start a task process: {error}"))
+        })
+    }
+
+    /// Adds what only the worker knows, and keeps the report small.
+    fn complete(&self, mut failure: Failure, log: &Log) -> Failure {
+        if failure.log_tail.is_empty() {
+            failure.log_tail = log.excerpt();
+        }
+        let last_input = || Some(self.progress.borrow().input.clone()).filter(|input| !input.is_empty());
+        failure.input = failure.input.or_else(last_input);
+        failure.message.truncate(failure.message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        failure
+    }
+
+    /// `None` if the report can never be delivered.
+    async fn report(&self, mut report: Report) -> Option<Receipt> {
+        let mut pause = FIRST_RETRY;
+        loop {
+            match self.worker.bus.request(&Request::Report(report.clone())).await {
+                Ok(Response::Receipt(receipt)) => return Some(receipt),
+                Ok(Response::Refused(reason)) | Err(BusError::Fatal(reason)) => match report.outcome {
+                    // Most likely it is too large. Left unsaid, the task would run again and again.
+                    Outcome::Succeeded(_) => {
+                        let message = format!("the attempt's result cannot be reported: {reason}");
+                        report.outcome = Outcome::Failed(Failure::new(FailureKind::Task, message));
+                    }
+                    Outcome::Failed(_) => {
+                        tracing::debug!("cannot report the attempt: {reason}");
+                        return None;
+                    }
+                },
+                _ => {
+                    tokio::time::sleep(pause).await;
+                    pause = LONGEST_RETRY.min(pause * 2);
+                }
+            }
+        }
+    }
+
+    async fn discard(&self, spec: &JobSpec) -> Result<(), StorageError> {
+        let Ticket { job, attempt, .. } = self.assignment.ticket;
+        let url = &spec.steps[usize::from(attempt.task.step)].output.url;
+        Output::new(&self.store, job, url)?.discard(attempt).await
+    }
+}

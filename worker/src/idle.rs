@@ -1,0 +1,50 @@
+//! Task processes that wait, with their buffers and connections, for another attempt of their step.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use jetmill_config::Resources;
+
+use crate::lock;
+use crate::process::{Purpose, TaskProcess};
+
+const MAX_IDLE: Duration = Duration::from_secs(5);
+
+/// Oldest first.
+#[derive(Default)]
+pub struct IdleProcesses(Mutex<Vec<(Instant, TaskProcess)>>);
+
+impl IdleProcesses {
+    pub fn put(&self, process: TaskProcess) {
+        lock(&self.0).push((Instant::now(), process));
+    }
+
+    pub fn take(&self, purpose: Purpose) -> Option<TaskProcess> {
+        let mut idle = lock(&self.0);
+        let fits = |process: &mut TaskProcess| process.purpose == purpose && process.is_alive();
+        let newest = idle.iter_mut().rposition(|(_, process)| fits(process))?;
+        Some(idle.remove(newest).1)
+    }
+
+    /// Gives up the processes that must end for the others to fit in `room`, and those idle for too long.
+    pub fn surplus(&self, mut room: Resources) -> Vec<TaskProcess> {
+        let mut idle = lock(&self.0);
+        let may_stay = |(since, process): &&(Instant, TaskProcess)| {
+            let needs = Resources { cpus: 1, ..process.step().task };
+            let fits = room.fits(needs);
+            room = room.minus(needs);
+            fits && since.elapsed() < MAX_IDLE
+        };
+        let surplus = idle.len() - idle.iter().rev().take_while(may_stay).count();
+        idle.drain(..surplus).map(|(_, process)| process).collect()
+    }
+
+    pub async fn end_all(&self) {
+        end(self.surplus(Resources::default())).await;
+    }
+}
+
+pub async fn end(processes: Vec<TaskProcess>) {
+    join_all(processes.into_iter().map(TaskProcess::end)).await;
+}

@@ -1,0 +1,103 @@
+//! What an attempt printed: its beginning and its end, in bounded memory, and copied to the store.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use jetmill_storage::Location;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::lock;
+
+const HEAD_BYTES: usize = 128 << 10;
+const TAIL_BYTES: usize = 384 << 10;
+const EXCERPT_BYTES: usize = 4 << 10;
+const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
+/// A store that is down must not hold up the report that says so.
+const STORE_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Log(Mutex<Text>);
+
+#[derive(Default)]
+struct Text {
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    printed: u64,
+}
+
+impl Log {
+    pub fn append(&self, bytes: &[u8]) {
+        let text = &mut *lock(&self.0);
+        text.printed += bytes.len() as u64;
+        let (first, rest) = bytes.split_at(bytes.len().min(HEAD_BYTES - text.head.len()));
+        text.head.extend(first);
+        text.tail.extend(rest);
+        text.tail.drain(..text.tail.len().saturating_sub(TAIL_BYTES));
+    }
+
+    fn contents(&self) -> Vec<u8> {
+        let text = lock(&self.0);
+        let gap = match text.printed - (text.head.len() + text.tail.len()) as u64 {
+            0 => String::new(),
+            missing => format!("\n[jetmill left out {missing} bytes here]\n"),
+        };
+        let (older, newer) = text.tail.as_slices();
+        [&text.head, gap.as_bytes(), older, newer].concat()
+    }
+
+    /// The last lines, few enough to travel in a report.
+    pub fn excerpt(&self) -> String {
+        let contents = self.contents();
+        let excerpt = String::from_utf8_lossy(&contents[contents.len().saturating_sub(EXCERPT_BYTES)..]);
+        match excerpt.trim_end().split_once('\n') {
+            Some((_cut_line, lines)) if contents.len() > EXCERPT_BYTES => lines.to_owned(),
+            _ => excerpt.trim_end().to_owned(),
+        }
+    }
+
+    /// Keeps the stored copy fresh until the attempt has `ended`. Says whether there is one.
+    pub async fn keep_stored(&self, location: Location, ended: &CancellationToken) -> bool {
+        let mut stored = 0;
+        loop {
+            let is_last = timeout(REFRESH_INTERVAL, ended.cancelled()).await.is_ok();
+            let printed = lock(&self.0).printed;
+            if printed > stored {
+                match timeout(STORE_PATIENCE, location.put(self.contents())).await {
+                    Ok(Ok(())) => stored = printed,
+                    Ok(Err(error)) => tracing::warn!("cannot store the log: {error}"),
+                    Err(_) => tracing::warn!("cannot store the log: {location} does not answer"),
+                }
+            }
+            if is_last {
+                return stored > 0;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_log_is_kept_whole() {
+        let log = Log::default();
+        log.append(b"one\n");
+        log.append(b"tw\xff\n");
+        assert_eq!(log.contents(), b"one\ntw\xff\n");
+        assert_eq!(log.excerpt(), "one\ntw\u{fffd}");
+    }
+
+    #[test]
+    fn a_long_log_keeps_both_ends_and_says_what_is_missing() {
+        let log = Log::default();
+        (0..100_000).for_each(|line| log.append(format!("{line:09}\n").as_bytes()));
+        let contents = String::from_utf8(log.contents()).unwrap();
+        assert!(contents.starts_with("000000000\n") && contents.ends_with("000099999\n"));
+        assert!(contents.contains(&format!("left out {} bytes", 1_000_000 - HEAD_BYTES - TAIL_BYTES)));
+        assert!(contents.len() < HEAD_BYTES + TAIL_BYTES + 100);
+        assert!(log.excerpt().lines().all(|line| line.len() == 9) && log.excerpt().ends_with("99999"));
+    }
+}

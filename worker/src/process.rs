@@ -1,0 +1,316 @@
+//! The worker's side of the conversation with one task process.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jetmill_config::{JobSpec, Program, StepIndex, StepSpec};
+use jetmill_protocol::task::{Hello, Order, PROTOCOL_VERSION, Setup, Update, frame, frame_length};
+use jetmill_protocol::{Assignment, Failure, FailureKind, Format, JobId, Outcome, Progress, Success, Ticket};
+use jetmill_storage::Store;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::launch::Home;
+use crate::log::Log;
+use crate::process_table::{MEMORY_CHECK_INTERVAL, MemoryMeter};
+use crate::supervisor::Ending;
+use crate::unblock;
+
+const GREETING_PATIENCE: Duration = Duration::from_secs(20);
+/// A process stuck in the kernel, as on a dead network mount, must not keep its slot for ever.
+const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+const READ_BYTES: usize = 64 << 10;
+/// The most that a pipe can be made to hold without privileges.
+const MAX_PIPE_BYTES: usize = 1 << 20;
+
+/// Which attempts a process can run. A resumed job has a new epoch, and its spec is read again.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Purpose {
+    job: JobId,
+    step: StepIndex,
+    epoch: u32,
+}
+
+impl From<Ticket> for Purpose {
+    fn from(ticket: Ticket) -> Self {
+        Self { job: ticket.job, step: ticket.attempt.task.step, epoch: ticket.attempt.epoch }
+    }
+}
+
+/// Dropping it kills the process and all that it started. [`Self::end`] also waits for that.
+pub struct TaskProcess {
+    pub purpose: Purpose,
+    pub spec: Arc<JobSpec>,
+    home: Arc<Home>,
+    supervisor: Child,
+    lifeline: UnixStream,
+    conversation: Conversation,
+    output: pipe::Receiver,
+}
+
+struct Conversation {
+    socket: UnixStream,
+    greeted: bool,
+}
+
+/// Why an attempt has no result.
+enum Breakdown {
+    Failed(Failure),
+    /// The socket closed. The supervisor knows why.
+    Gone,
+}
+
+/// Where a running attempt's news goes, and who watches its memory.
+pub struct Observers<'a> {
+    pub log: &'a Log,
+    pub progress: &'a watch::Sender<Progress>,
+    pub meter: &'a MemoryMeter,
+}
+
+impl TaskProcess {
+    pub fn start(purpose: Purpose, spec: Arc<JobSpec>, home: Home, mut command: Command) -> io::Result<Self> {
+        let (lifeline, far_lifeline) = socket_pair()?;
+        let (socket, far_socket) = socket_pair()?;
+        let (output, far_output) = io::pipe()?;
+        let output = pipe::Receiver::from_owned_fd(output.into())?;
+        let supervisor = command.stdin(far_lifeline).stdout(far_socket).stderr(far_output).spawn()?;
+        let conversation = Conversation { socket, greeted: false };
+        Ok(Self { purpose, spec, home: Arc::new(home), supervisor, lifeline, conversation, output })
+    }
+
+    pub fn step(&self) -> &StepSpec {
+        &self.spec.steps[usize::from(self.purpose.step)]
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.supervisor.try_wait(), Ok(None))
+    }
+
+    /// After a failure, or if the call is dropped, the process is good only for ending.
+    pub async fn run(
+        &mut self,
+        assignment: &Assignment,
+        store: &Store,
+        observers: Observers<'_>,
+    ) -> Result<Box<Success>, Failure> {
+        let Observers { log, progress, meter } = observers;
+        let step = &self.spec.steps[usize::from(self.purpose.step)];
+        let converse = async {
+            if !self.conversation.greeted {
+                let (job, store, scratch) = (self.purpose.job, store.root().to_string(), self.home.scratch());
+                self.conversation.greet(Setup { job, store, step: step.clone(), scratch }).await?;
+            }
+            self.conversation.run(assignment, self.spec.task_timeout, progress).await
+        };
+        let result = tokio::select! {
+            biased;
+            result = converse => result,
+            failure = watch_memory(meter, self.supervisor.id(), assignment) => Err(Breakdown::Failed(failure)),
+            never = copy_output(&mut self.output, log) => match never {},
+            // Normally the socket closes too, but not if the supervisor itself was killed.
+            _ = self.supervisor.wait() => Err(Breakdown::Gone),
+        };
+        self.collect_output(log);
+        match result {
+            Ok(success) => Ok(success),
+            Err(Breakdown::Failed(failure)) => Err(failure),
+            Err(Breakdown::Gone) => Err(self.explain_exit().await),
+        }
+    }
+
+    /// Takes what is in the pipe now. It asks the kernel, since the runtime may not have heard yet.
+    pub fn collect_output(&self, log: &Log) {
+        let mut buffer = [0; 4096];
+        for _ in 0..MAX_PIPE_BYTES / buffer.len() {
+            match rustix::io::read(&self.output, &mut buffer) {
+                Ok(length @ 1..) => log.append(&buffer[..length]),
+                _ => break,
+            }
+        }
+    }
+
+    /// Clears up after an attempt, and says whether the process is fit for another.
+    pub async fn tidy(&self) -> bool {
+        let home = Arc::clone(&self.home);
+        unblock(move || home.tidy()).await.unwrap_or(false)
+    }
+
+    pub async fn end(mut self) {
+        drop(self.lifeline);
+        drop(self.conversation);
+        if timeout(EXIT_PATIENCE, self.supervisor.wait()).await.is_err() {
+            tracing::warn!(job = %self.purpose.job, "a task process was killed, but has not ended");
+        }
+        unblock(|| drop(self.home)).await;
+    }
+
+    async fn explain_exit(&mut self) -> Failure {
+        let mut text = String::new();
+        let _ = timeout(EXIT_PATIENCE, self.lifeline.read_to_string(&mut text)).await;
+        let name = program_name(self.step());
+        let is_own = matches!(self.step().program, Program::Executable { .. });
+        match Ending::parse(&text) {
+            None => Failure::new(FailureKind::Worker, "the task process's supervisor ended unexpectedly"),
+            Some(Ending::Unstartable(error)) => explain_unstartable(name, is_own, &error),
+            Some(Ending::Exited(status)) if status.signal() == Some(libc::SIGKILL) => Failure::new(
+                FailureKind::Task,
+                "the task process was killed (SIGKILL), perhaps because its machine ran out of memory",
+            ),
+            Some(Ending::Exited(status)) if self.conversation.greeted => {
+                Failure::new(FailureKind::Task, format!("the task process ended unexpectedly ({status})"))
+            }
+            Some(Ending::Exited(status)) => {
+                not_a_job(name, &format!("ended ({status}) without greeting the worker"))
+            }
+        }
+    }
+}
+
+impl Conversation {
+    async fn greet(&mut self, setup: Setup) -> Result<(), Breakdown> {
+        let name = program_name(&setup.step);
+        let unsupported = |message| Breakdown::Failed(Failure::new(FailureKind::Unsupported, message));
+        let hello: Hello = match timeout(GREETING_PATIENCE, self.receive()).await {
+            Ok(Ok(hello)) => hello,
+            Ok(Err(Breakdown::Gone)) => return Err(Breakdown::Gone),
+            Ok(Err(Breakdown::Failed(failure))) => {
+                return Err(unsupported(format!("cannot run `{name}`: {}", failure.message)));
+            }
+            Err(_) => {
+                let what = format!("did not greet the worker within {GREETING_PATIENCE:?}");
+                return Err(Breakdown::Failed(not_a_job(name, &what)));
+            }
+        };
+        if !(1..=PROTOCOL_VERSION).contains(&hello.protocol) {
+            return Err(unsupported(format!(
+                "`{name}` speaks task protocol version {}, and this worker speaks up to version \
+                 {PROTOCOL_VERSION}: upgrade the workers, or build the job with their version of jetmill",
+                hello.protocol
+            )));
+        }
+        let needed = setup.step.capabilities();
+        let missing: Vec<_> = needed.into_iter().filter(|&need| !hello.capabilities.contains(need)).collect();
+        if !missing.is_empty() {
+            return Err(unsupported(format!(
+                "`{name}` was built without support for {}: build it with a version of jetmill, and the \
+                 features, that have it",
+                missing.join(", ")
+            )));
+        }
+        self.greeted = true;
+        self.send(&Order::Setup(Box::new(setup))).await
+    }
+
+    async fn run(
+        &mut self,
+        assignment: &Assignment,
+        patience: Duration,
+        progress: &watch::Sender<Progress>,
+    ) -> Result<Box<Success>, Breakdown> {
+        self.send(&Order::Run(assignment.clone())).await?;
+        let stalled = |_| {
+            let patience = humantime::format_duration(patience);
+            let message = format!(
+                "the task made no progress for {patience}: report status or a counter while it works, or \
+                 raise --task-timeout"
+            );
+            Breakdown::Failed(Failure::new(FailureKind::Task, message))
+        };
+        let patience = if patience.is_zero() { Duration::MAX } else { patience };
+        loop {
+            match timeout(patience, self.receive()).await.map_err(stalled)?? {
+                Update::Progress(latest) => drop(progress.send_replace(latest)),
+                Update::Finished(Outcome::Succeeded(success)) => return Ok(success),
+                Update::Finished(Outcome::Failed(failure)) => return Err(Breakdown::Failed(failure)),
+            }
+        }
+    }
+
+    async fn send(&mut self, order: &Order) -> Result<(), Breakdown> {
+        self.socket.write_all(&frame(order)).await.map_err(|_| Breakdown::Gone)
+    }
+
+    async fn receive<T: Format>(&mut self) -> Result<T, Breakdown> {
+        let garbled = |cause: String| Breakdown::Failed(Failure::new(FailureKind::Task, cause));
+        let mut header = [0; 4];
+        self.socket.read_exact(&mut header).await.map_err(|_| Breakdown::Gone)?;
+        let length = frame_length(header);
+        let mut body =
+            vec![0; length.map_err(|error| garbled(format!("the {} is malformed: {error}", T::NAME)))?];
+        self.socket.read_exact(&mut body).await.map_err(|_| Breakdown::Gone)?;
+        T::decode(&body).map_err(|error| garbled(error.to_string()))
+    }
+}
+
+/// The far end blocks, as a child expects.
+fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
+    let (near, far) = std::os::unix::net::UnixStream::pair()?;
+    near.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(near)?, far.into()))
+}
+
+async fn copy_output(output: &mut pipe::Receiver, log: &Log) -> std::convert::Infallible {
+    let mut buffer = Vec::with_capacity(READ_BYTES);
+    while let Ok(1..) = output.read_buf(&mut buffer).await {
+        log.append(&buffer);
+        buffer.clear();
+    }
+    std::future::pending().await
+}
+
+async fn watch_memory(meter: &MemoryMeter, supervisor: Option<u32>, assignment: &Assignment) -> Failure {
+    let limit = assignment.needs.memory;
+    loop {
+        sleep(MEMORY_CHECK_INTERVAL).await;
+        if let Some(supervisor) = supervisor
+            && let Some(used) = meter.excess(supervisor, limit).await
+        {
+            let message =
+                format!("the task used {used} of memory, over its limit of {limit}: raise --task-memory");
+            return Failure::new(FailureKind::Task, message);
+        }
+    }
+}
+
+fn program_name(step: &StepSpec) -> &str {
+    match &step.program {
+        Program::Executable { name, .. } => name,
+        _ => "jetmill",
+    }
+}
+
+fn not_a_job(name: &str, what: &str) -> Failure {
+    let message = format!(
+        "`{name}` {what}: either it cannot run there, or it is not a jetmill job. A Rust job's `main` calls \
+         `jetmill_mapreduce::serve`; other programs are run with --map and --reduce"
+    );
+    Failure::new(FailureKind::Unsupported, message)
+}
+
+fn explain_unstartable(name: &str, is_own: bool, error: &io::Error) -> Failure {
+    use std::env::consts::{ARCH, OS};
+    let cause = match error.raw_os_error() {
+        Some(libc::ENOEXEC) if is_own => format!(
+            "it is built for another architecture or system, or is not a program. Build it for {ARCH} {OS}"
+        ),
+        Some(libc::ENOENT) if is_own => {
+            "the dynamic loader or interpreter that it names is not on the worker. Link it statically"
+                .to_owned()
+        }
+        Some(libc::EACCES) if is_own => {
+            return Failure::new(
+                FailureKind::Worker,
+                format!("cannot run `{name}`: {error}. Is the worker's directory mounted noexec?"),
+            );
+        }
+        _ => return Failure::new(FailureKind::Worker, format!("cannot start `{name}`: {error}")),
+    };
+    Failure::new(FailureKind::Unsupported, format!("cannot run `{name}`: {cause}"))
+}
