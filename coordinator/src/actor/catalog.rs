@@ -1,0 +1,138 @@
+//! Answers about jobs that this coordinator does not hold, from what the store says of them.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use jetmill_protocol::{
+    JobError, JobId, JobPage, JobQuery, JobState, JobStatus, JobSummary, MAX_PAGE, Receipt, Request,
+    Response, Welcome,
+};
+use jetmill_storage::{Result, RunGuard, StorageError, Store};
+use tokio::sync::Mutex;
+
+use super::no_such_job;
+use crate::{Archive, JobHistory};
+
+const CONCURRENCY: usize = 32;
+/// Paces those who watch a job that another process runs.
+const WATCH_PAUSE: Duration = Duration::from_millis(200);
+
+pub(super) struct Catalog {
+    store: Store,
+    store_id: String,
+    archive: Archive,
+    /// Jobs that have ended, each with the tag of the history object that it was read from.
+    ended: Mutex<HashMap<JobId, (String, JobSummary)>>,
+}
+
+impl Catalog {
+    pub fn new(store: Store, store_id: String) -> Self {
+        Self { archive: Archive::new(store.clone()), store, store_id, ended: Mutex::default() }
+    }
+
+    pub async fn consult(&self, request: Request) -> Result<Response> {
+        Ok(match request {
+            Request::Status { job } => Response::Status(Box::new(self.status(job).await?)),
+            Request::Watch { job } => {
+                let mut status = self.status(job).await?;
+                if !status.state.has_ended() {
+                    tokio::time::sleep(WATCH_PAUSE).await;
+                    status = self.status(job).await?;
+                }
+                Response::Status(Box::new(status))
+            }
+            Request::Attempts(query) => {
+                let page =
+                    self.archive.read(query.job, |history| history.attempt_page(query.filter, query.limit));
+                Response::Attempts(page.await?.ok_or_else(|| no_such_job(query.job))?)
+            }
+            Request::Report(report) => match self.recorded(report.ticket.job).await? {
+                Some(status) if !status.state.has_ended() => {
+                    Response::Busy("the job is not loaded yet".into())
+                }
+                Some(status) if status.resumable => Response::Receipt(Receipt::Keep),
+                _ => Response::Receipt(Receipt::Discard),
+            },
+            _ => Response::Welcome(Welcome {
+                store: self.store.root().to_string(),
+                store_id: self.store_id.clone(),
+                version: env!("CARGO_PKG_VERSION").into(),
+            }),
+        })
+    }
+
+    pub async fn list(&self, query: JobQuery, held: Vec<JobSummary>) -> Result<Response> {
+        let mut jobs: HashMap<_, _> = held.into_iter().map(|job| (job.id, job)).collect();
+        let mut ended = self.ended.lock().await;
+        let mut unread = Vec::new();
+        for (job, tag) in self.store.histories().await? {
+            match ended.get(&job) {
+                _ if jobs.contains_key(&job) || !job.to_string().starts_with(&query.id_prefix) => {}
+                Some((known, summary)) if *known == tag => drop(jobs.insert(job, summary.clone())),
+                _ => unread.push((job, tag)),
+            }
+        }
+        let read = |(job, tag)| async move { (job, tag, self.status(job).await) };
+        let mut statuses = stream::iter(unread).map(read).buffer_unordered(CONCURRENCY);
+        while let Some((job, tag, status)) = statuses.next().await {
+            match status {
+                Ok(status) => {
+                    if status.state.has_ended() {
+                        ended.insert(job, (tag, JobSummary::from(&status)));
+                    }
+                    jobs.insert(job, JobSummary::from(&status));
+                }
+                Err(error @ StorageError::Failed { .. }) => return Err(error),
+                Err(error) => tracing::warn!(%job, %error, "a job is left out of the list"),
+            }
+        }
+        Ok(Response::Jobs(page(jobs.into_values().collect(), &query)))
+    }
+
+    /// The status when the job was last started or ended.
+    pub async fn recorded(&self, job: JobId) -> Result<Option<JobStatus>> {
+        self.store.history(job).get_decoded().await
+    }
+
+    async fn status(&self, job: JobId) -> Result<JobStatus> {
+        // Looked at first, so that a run which ends meanwhile is not taken for one that died.
+        let guard = RunGuard::is_held(&self.store, job);
+        if let Some(status) = self.recorded(job).await?.filter(|status| status.state.has_ended()) {
+            return Ok(status);
+        }
+        let is_orphan = guard == Some(false) && self.store.active_marker(job).stat().await?.is_none();
+        let status = self.archive.read(job, |history| match history.ending {
+            None if is_orphan => interrupted(history),
+            _ => history.status(),
+        });
+        status.await?.ok_or_else(|| no_such_job(job))
+    }
+}
+
+fn interrupted(history: &JobHistory) -> JobStatus {
+    let mut status = history.status();
+    (status.state, status.ended_at, status.resumable) =
+        (JobState::Failed, Some(history.last_record_at), true);
+    status.error = Some(JobError::new("the run was interrupted"));
+    (status.maps.running, status.reduces.running) = (0, 0);
+    for step in status.steps.iter_mut().filter(|step| step.state == JobState::Running) {
+        (step.state, step.ended_at) = (JobState::Failed, status.ended_at);
+        (step.maps.running, step.merges.running, step.reduces.running) = (0, 0, 0);
+    }
+    status
+}
+
+fn page(mut jobs: Vec<JobSummary>, query: &JobQuery) -> JobPage {
+    let search = query.search.to_lowercase();
+    jobs.retain(|job| {
+        let id = job.id.to_string();
+        id.starts_with(&query.id_prefix)
+            && query.state.is_none_or(|state| state == job.state)
+            && (id.contains(&search) || job.name.to_lowercase().contains(&search))
+    });
+    jobs.sort_unstable_by_key(|job| Reverse((job.submitted_at, job.id)));
+    let (total, limit) = (jobs.len() as u32, query.limit.min(MAX_PAGE) as usize);
+    JobPage { jobs: jobs.into_iter().skip(query.offset as usize).take(limit).collect(), total }
+}

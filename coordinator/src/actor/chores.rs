@@ -1,0 +1,160 @@
+//! The slow work that the machine orders for a loaded job.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jetmill_config::{JobSpec, StepIndex};
+use jetmill_protocol::{AttemptId, Format, JobId, JobState, JobStatus, Manifest, ShuffleSource};
+use jetmill_storage::{Journal, Output, Result, RunGuard, StorageError};
+
+use super::{Mailbox, Message, Mode, RETRY, Site};
+use crate::machine::{Chore, Done, Event};
+use crate::record::Batch;
+
+/// How often work that the store fails is tried. Each try has the storage layer's own retries within it.
+const TRIES: u32 = 3;
+const CONCURRENCY: usize = 32;
+
+pub(super) struct JobFiles {
+    pub site: Arc<Site>,
+    pub job: JobId,
+    pub spec: Arc<JobSpec>,
+    pub journal: Journal,
+    pub guard: Option<RunGuard>,
+}
+
+impl JobFiles {
+    /// A cluster waits for its store for as long as it takes. Somebody is waiting for an embedded run.
+    pub async fn append(self: Arc<Self>, batch: Batch, mailbox: Mailbox) {
+        for tries in 1.. {
+            match self.journal.append(&batch).await {
+                Ok(()) => return mailbox.event(Event::Appended(self.job)),
+                Err(error @ StorageError::Fenced) => return mailbox.send(Message::Broken(error)),
+                Err(error) if self.site.mode == Mode::Embedded && tries == TRIES => {
+                    return mailbox.send(Message::Broken(error));
+                }
+                Err(error) => {
+                    tracing::warn!(job = %self.job, %error, "cannot write the journal");
+                    mailbox.event(Event::Stalled(self.job, error.to_string()));
+                }
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    pub async fn run(self: Arc<Self>, chore: Chore, mailbox: Mailbox) {
+        let mut result = self.attempt(&chore).await;
+        for _ in 1..TRIES {
+            if let Err(StorageError::Failed { .. }) = result {
+                tokio::time::sleep(RETRY / 4).await;
+                result = self.attempt(&chore).await;
+            }
+        }
+        let done = match (result, chore) {
+            (Ok(done), _) => done,
+            (Err(error @ StorageError::Fenced), _) => return mailbox.send(Message::Broken(error)),
+            (Err(StorageError::StagedFileLost(attempts)), Chore::Publish { gate, .. }) => {
+                Done::Missing(gate, vec![attempts])
+            }
+            (Err(error), Chore::Lock { .. } | Chore::Open { .. } | Chore::Publish { .. }) => {
+                Done::Failed(error.to_string())
+            }
+            // What these leave undone harms no result, and a later sweep sees to it.
+            (Err(error), chore) => {
+                tracing::warn!(job = %self.job, %error, "cannot keep the job's files in order");
+                if matches!(chore, Chore::Close(_)) { Done::Closed } else { Done::Tidied }
+            }
+        };
+        let job = self.job;
+        // Whoever hears that the job has ended must find its guard free.
+        drop(self);
+        mailbox.event(Event::Done(job, done));
+    }
+
+    async fn attempt(&self, chore: &Chore) -> Result<Done> {
+        let (store, job) = (&self.site.store, self.job);
+        match chore {
+            Chore::Lock { status, steps } => self.lock(status, steps).await.map(|()| Done::Locked),
+            Chore::RenewLocks { steps } => {
+                self.journal.check_fence().await?;
+                for &step in steps {
+                    self.output(step)?.renew().await?;
+                }
+                Ok(Done::Tidied)
+            }
+            Chore::Open { gate, manifest: None, .. } => Ok(Done::Opened(*gate)),
+            Chore::Open { gate, manifest: Some((id, manifest)), verify } => {
+                let missing = if *verify { self.missing_sources(manifest).await? } else { Vec::new() };
+                if !missing.is_empty() {
+                    return Ok(Done::Missing(*gate, missing));
+                }
+                store.manifest(job, *id).put(manifest.encode()).await?;
+                Ok(Done::Opened(*gate))
+            }
+            Chore::Publish { gate, files } => {
+                self.output(gate.step)?.publish(files, &self.journal).await.map(|()| Done::Published(*gate))
+            }
+            Chore::DeleteData(attempts) => {
+                let objects: Vec<_> = attempts.iter().map(|&attempt| store.data(job, attempt)).collect();
+                let deletions = stream::iter(objects).map(async |object| object.delete().await);
+                deletions.buffer_unordered(CONCURRENCY).try_collect().await.map(|()| Done::Tidied)
+            }
+            Chore::Close(status) => self.close(status).await.map(|()| Done::Closed),
+        }
+    }
+
+    fn output(&self, step: StepIndex) -> Result<Output> {
+        Output::new(&self.site.store, self.job, &self.spec.steps[usize::from(step)].output.url)
+    }
+
+    async fn lock(&self, status: &JobStatus, steps: &[StepIndex]) -> Result<()> {
+        let store = &self.site.store;
+        if self.site.mode == Mode::Cluster {
+            store.active_marker(self.job).put(Vec::new()).await?;
+        }
+        store.history(self.job).put(status.encode()).await?;
+        for &step in steps {
+            self.journal.check_fence().await?;
+            self.output(step)?.lock(self.spec.overwrite, self.guard.as_ref().map(RunGuard::path)).await?;
+        }
+        Ok(())
+    }
+
+    async fn missing_sources(&self, manifest: &Manifest) -> Result<Vec<AttemptId>> {
+        let check = |source: ShuffleSource| {
+            let object = self.site.store.data(self.job, source.attempt);
+            async move {
+                let is_whole = object.stat().await?.is_some_and(|entry| entry.size == source.size);
+                Ok((!is_whole).then_some(source.attempt))
+            }
+        };
+        let checks = stream::iter(manifest.sources.clone()).map(check).buffered(CONCURRENCY);
+        checks.try_filter_map(async |missing| Ok(missing)).try_collect().await
+    }
+
+    async fn close(&self, status: &JobStatus) -> Result<()> {
+        let store = &self.site.store;
+        for (index, step) in (0..).zip(&status.steps) {
+            self.journal.check_fence().await?;
+            // An output that is out of reach, or never was an output, must not keep the job unfinished.
+            if let Err(error) = self.release(index, step.state == JobState::Succeeded, status.resumable).await
+            {
+                tracing::debug!(job = %self.job, %error, "cannot release an output");
+            }
+        }
+        self.journal.check_fence().await?;
+        store.history(self.job).put(status.encode()).await?;
+        if !status.resumable {
+            store.delete_work(self.job).await?;
+        }
+        match self.site.mode {
+            Mode::Cluster => store.active_marker(self.job).delete().await,
+            Mode::Embedded => Ok(()),
+        }
+    }
+
+    async fn release(&self, step: StepIndex, committed: bool, resumable: bool) -> Result<()> {
+        let output = self.output(step)?;
+        if committed || resumable { output.release(committed).await } else { output.abandon().await }
+    }
+}

@@ -1,0 +1,106 @@
+//! Taking a job from the store, unless it is another process's or there is nothing to do for it.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use jetmill_protocol::{JobId, Response, Timestamp};
+use jetmill_storage::{Result, RunGuard, StorageError};
+
+use super::chores::JobFiles;
+use super::{Mailbox, Message, Mode, RETRY, Site, no_such_job, response_to};
+use crate::JobHistory;
+use crate::archive::Replay;
+use crate::machine::{Event, Intent};
+
+/// How often an embedded run looks for its cancel marker, and its canceller for the result.
+const POLL: Duration = Duration::from_millis(100);
+const CANCEL_POLLS: u32 = 20;
+
+pub(super) async fn load(site: Arc<Site>, job: JobId, intent: Intent, mailbox: Mailbox) {
+    let response = loop {
+        match try_load(&site, job, intent).await {
+            Ok(Ok((files, history))) => {
+                return mailbox.send(Message::Loaded(Arc::new(files), Box::new(history)));
+            }
+            Ok(Err(response)) => break response,
+            // Giving up would have its running attempts stopped, as those of an unknown job.
+            Err(error @ StorageError::Failed { .. }) if intent == Intent::Recover => {
+                tracing::warn!(%job, %error, "cannot load the job yet");
+                tokio::time::sleep(RETRY).await;
+            }
+            Err(error) => {
+                if intent == Intent::Recover {
+                    tracing::error!(%job, %error, "cannot take the job up");
+                }
+                break response_to(error);
+            }
+        }
+    };
+    mailbox.event(Event::Loaded(job, Err(response)));
+}
+
+/// The job, or the answer that makes loading it needless.
+type Loaded = std::result::Result<(JobFiles, JobHistory), Response>;
+
+async fn try_load(site: &Arc<Site>, job: JobId, intent: Intent) -> Result<Loaded> {
+    let store = &site.store;
+    let mut replay = Replay::begin(store, job).await?.ok_or_else(|| no_such_job(job))?;
+    if intent == Intent::Cancel && !stop_embedded_run(site, job).await? {
+        return Ok(Err(Response::Busy(format!("the process that runs job {job} has not stopped yet"))));
+    }
+    let elsewhere = |place| StorageError::Refused(format!("job {job} is running {place}"));
+    let guard = match site.mode {
+        Mode::Cluster if is_guarded(site, job) => return Err(elsewhere("in a `jetmill run` process")),
+        Mode::Cluster => None,
+        Mode::Embedded if store.active_marker(job).stat().await?.is_some() => {
+            return Err(elsewhere("on a cluster: name the cluster with --nats"));
+        }
+        Mode::Embedded => Some(RunGuard::take(store, job)?),
+    };
+    replay.catch_up().await?;
+
+    let Replay { history, journal } = replay;
+    let refusal = |why| Err(StorageError::Refused(format!("job {job} cannot be resumed: {why}")));
+    let is_fresh = Timestamp::now().since(history.last_record_at) < site.settings.keep_failed;
+    match intent {
+        Intent::Resume if history.expired => return refusal("it has expired, so run it again"),
+        Intent::Resume if !history.needs_work_area() && !history.has_succeeded() => {
+            return refusal("it was refused before it began, so run it again");
+        }
+        Intent::Resume => store.cancel_marker(job).delete().await?,
+        Intent::Sweep if is_fresh && history.needs_work_area() => {
+            return Ok(Err(Response::Status(Box::new(history.status()))));
+        }
+        _ => {}
+    }
+    Ok(Ok((JobFiles { site: site.clone(), job, spec: history.spec.clone(), journal, guard }, history)))
+}
+
+fn is_guarded(site: &Site, job: JobId) -> bool {
+    RunGuard::is_held(&site.store, job) == Some(true)
+}
+
+/// Asks the embedded run that has the job, if one does, to cancel it. Returns whether the job is now free.
+async fn stop_embedded_run(site: &Site, job: JobId) -> Result<bool> {
+    if is_guarded(site, job) {
+        site.store.cancel_marker(job).put(Vec::new()).await?;
+    }
+    for _ in 0..CANCEL_POLLS {
+        if !is_guarded(site, job) {
+            return Ok(true);
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(false)
+}
+
+/// Runs while the job is loaded.
+pub(super) async fn watch_for_cancel(files: Weak<JobFiles>, mailbox: Mailbox) {
+    let marker = |files: Arc<JobFiles>| (files.job, files.site.store.cancel_marker(files.job));
+    while let Some((job, marker)) = files.upgrade().map(marker) {
+        if let Ok(Some(_)) = marker.stat().await {
+            return mailbox.send(Message::CancelRequested(job));
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}

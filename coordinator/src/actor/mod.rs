@@ -1,0 +1,264 @@
+//! Drives the machine: feeds it requests and ticks, and carries out its effects without ever waiting on them.
+
+mod catalog;
+mod chores;
+mod load;
+mod log;
+mod sweep;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jetmill_bus::{Bus, BusError, Incoming};
+use jetmill_config::settings::CoordinatorSettings;
+use jetmill_protocol::{JobId, Offer, Request, Response, Timestamp, random_bits};
+use jetmill_storage::{StorageError, Store};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, MissedTickBehavior};
+use tokio_util::sync::CancellationToken;
+
+use self::catalog::Catalog;
+use self::chores::JobFiles;
+use crate::machine::{Effect, Event, Machine, RequestId, TICK};
+
+/// How long an exit waits for the last records to be journalled.
+const EXIT_GRACE: Duration = Duration::from_secs(2);
+/// The pause before work on the store is tried again.
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// Takes up every unfinished job in the store.
+    Cluster,
+    /// Shares the store with other runs, so takes up only the jobs that it is asked to.
+    Embedded,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CoordinatorError {
+    #[error(transparent)]
+    Store(#[from] StorageError),
+    #[error(transparent)]
+    Bus(#[from] BusError),
+}
+
+/// Leads whenever it can, until `shutdown`. Jobs that are running then can be taken up again.
+pub async fn serve(
+    bus: Arc<dyn Bus>,
+    store: Store,
+    settings: CoordinatorSettings,
+    mode: Mode,
+    shutdown: CancellationToken,
+) -> Result<(), CoordinatorError> {
+    let Some(store_id) = shutdown.run_until_cancelled(store.initialize()).await else { return Ok(()) };
+    let site = Arc::new(Site { catalog: Catalog::new(store.clone(), store_id?), store, settings, mode });
+    while let Some(term) = shutdown.run_until_cancelled(bus.lead(site.settings.lease)).await {
+        let mut term = match term {
+            Err(BusError::Unavailable(cause)) => {
+                tracing::warn!(cause, "cannot stand for leader");
+                tokio::time::sleep(RETRY).await;
+                continue;
+            }
+            term => term?,
+        };
+        if mode == Mode::Cluster {
+            tracing::info!(store = %site.store.root(), "leading");
+        }
+        let ended = Actor::new(site.clone(), term.offers).run(&*bus, &mut term.requests, &shutdown).await;
+        drop(term.requests);
+        term.resign.await;
+        match ended {
+            Err(error) if mode == Mode::Embedded => return Err(error.into()),
+            Err(error) => tracing::warn!(%error, "stepping down"),
+            Ok(()) if mode == Mode::Embedded || shutdown.is_cancelled() => break,
+            Ok(()) => tracing::warn!("another coordinator holds the lease: stepping down"),
+        }
+        // A standby gets the first chance.
+        shutdown.run_until_cancelled(tokio::time::sleep(RETRY)).await;
+    }
+    Ok(())
+}
+
+/// What stays the same from term to term.
+struct Site {
+    store: Store,
+    catalog: Catalog,
+    settings: CoordinatorSettings,
+    mode: Mode,
+}
+
+/// What background work sends back.
+enum Message {
+    Event(Event),
+    Loaded(Arc<JobFiles>, Box<crate::JobHistory>),
+    CancelRequested(JobId),
+    /// The term cannot go on.
+    Broken(StorageError),
+}
+
+#[derive(Clone)]
+struct Mailbox(mpsc::UnboundedSender<Message>);
+
+impl Mailbox {
+    fn send(&self, message: Message) {
+        // The receiver goes only with the term, and then nobody is left to tell.
+        let _ = self.0.send(message);
+    }
+
+    fn event(&self, event: Event) {
+        self.send(Message::Event(event));
+    }
+}
+
+struct Actor {
+    site: Arc<Site>,
+    machine: Machine,
+    /// The machine's time runs steadily from here, whatever is done to the system's clock.
+    began: (Timestamp, Instant),
+    offers: mpsc::UnboundedSender<(String, Offer)>,
+    replies: HashMap<RequestId, oneshot::Sender<Response>>,
+    requests_seen: RequestId,
+    files: HashMap<JobId, Arc<JobFiles>>,
+    /// Dropped with the actor, so a deposed coordinator's work stops with it.
+    background: JoinSet<()>,
+    mailbox: Mailbox,
+    inbox: mpsc::UnboundedReceiver<Message>,
+}
+
+impl Actor {
+    fn new(site: Arc<Site>, offers: mpsc::UnboundedSender<(String, Offer)>) -> Self {
+        let (began, (mailbox, inbox)) = ((Timestamp::now(), Instant::now()), mpsc::unbounded_channel());
+        Self {
+            machine: Machine::new(&site.settings, random_bits(), began.0),
+            site,
+            began,
+            offers,
+            replies: HashMap::new(),
+            requests_seen: 0,
+            files: HashMap::new(),
+            background: JoinSet::new(),
+            mailbox: Mailbox(mailbox),
+            inbox,
+        }
+    }
+
+    async fn run(
+        mut self,
+        bus: &dyn Bus,
+        requests: &mut mpsc::Receiver<Incoming>,
+        shutdown: &CancellationToken,
+    ) -> Result<(), StorageError> {
+        match self.site.mode {
+            Mode::Cluster => {
+                drop(self.background.spawn(sweep::find_unfinished(self.site.clone(), self.mailbox.clone())))
+            }
+            Mode::Embedded => self.feed(Event::Unfinished(Vec::new())),
+        }
+        self.background.spawn(sweep::find_stale(self.site.clone(), self.mailbox.clone()));
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                incoming = requests.recv() => match incoming {
+                    Some(Incoming { request, reply }) => self.request(request, Some(reply)),
+                    None => return Ok(()),
+                },
+                Some(message) = self.inbox.recv() => self.receive(message)?,
+                Some(joined) = self.background.join_next() => {
+                    joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                }
+                _ = ticks.tick() => self.feed(Event::Tick { connected: bus.is_connected() }),
+                () = shutdown.cancelled() => {
+                    return tokio::time::timeout(EXIT_GRACE, self.finish_journals()).await.unwrap_or(Ok(()));
+                }
+            }
+        }
+    }
+
+    async fn finish_journals(&mut self) -> Result<(), StorageError> {
+        self.feed(Event::Exiting);
+        while !self.machine.is_durable()
+            && let Some(message) = self.inbox.recv().await
+        {
+            self.receive(message)?;
+            self.feed(Event::Exiting);
+        }
+        Ok(())
+    }
+
+    fn request(&mut self, request: Request, reply: Option<oneshot::Sender<Response>>) {
+        self.requests_seen += 1;
+        self.replies.extend(reply.map(|reply| (self.requests_seen, reply)));
+        self.feed(Event::Request(self.requests_seen, request));
+    }
+
+    fn receive(&mut self, message: Message) -> Result<(), StorageError> {
+        match message {
+            Message::Event(event) => self.feed(event),
+            Message::Loaded(files, history) => {
+                let job = history.id;
+                if self.site.mode == Mode::Embedded {
+                    self.background
+                        .spawn(load::watch_for_cancel(Arc::downgrade(&files), self.mailbox.clone()));
+                }
+                self.files.insert(job, files);
+                self.feed(Event::Loaded(job, Ok(history)));
+            }
+            Message::CancelRequested(job) => self.request(Request::Cancel { job }, None),
+            Message::Broken(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn feed(&mut self, event: Event) {
+        for effect in self.machine.handle(event, self.began.0 + self.began.1.elapsed()) {
+            self.perform(effect);
+        }
+    }
+
+    fn perform(&mut self, effect: Effect) {
+        let (site, mailbox) = (self.site.clone(), self.mailbox.clone());
+        match effect {
+            Effect::Reply(id, response) => drop(self.replies.remove(&id).map(|reply| reply.send(response))),
+            Effect::Offer(pool, offer) => drop(self.offers.send((pool, offer))),
+            Effect::Load(job, intent) => drop(self.background.spawn(load::load(site, job, intent, mailbox))),
+            Effect::Append(job, batch) => {
+                log::story(job, &batch, site.mode);
+                self.background.spawn(self.files[&job].clone().append(batch, mailbox));
+            }
+            Effect::Chore(job, chore) => {
+                drop(self.background.spawn(self.files[&job].clone().run(chore, mailbox)))
+            }
+            Effect::Unload(job) => drop(self.files.remove(&job)),
+            Effect::Consult(id, request) => {
+                self.answer(id, async move { site.catalog.consult(request).await })
+            }
+            Effect::List(id, query, held) => {
+                self.answer(id, async move { site.catalog.list(query, held).await })
+            }
+        }
+    }
+
+    fn answer(
+        &mut self,
+        id: RequestId,
+        answer: impl Future<Output = Result<Response, StorageError>> + Send + 'static,
+    ) {
+        if let Some(reply) = self.replies.remove(&id) {
+            self.background.spawn(async move { drop(reply.send(answer.await.unwrap_or_else(response_to))) });
+        }
+    }
+}
+
+fn response_to(error: StorageError) -> Response {
+    match error {
+        StorageError::Failed { .. } => Response::Busy(error.to_string()),
+        _ => Response::Refused(error.to_string()),
+    }
+}
+
+fn no_such_job(job: JobId) -> StorageError {
+    StorageError::Refused(format!("there is no job {job}"))
+}

@@ -1,0 +1,80 @@
+//! What is remembered of one attempt.
+
+use jetmill_protocol::{
+    AttemptId, AttemptState, AttemptStatus, Failure, FailureKind, Profile, Success, Timestamp, WorkerId,
+};
+
+pub(crate) struct Attempt {
+    pub worker: WorkerId,
+    pub state: AttemptState,
+    pub started_at: Timestamp,
+    /// Its worker has said how it ended, which is final.
+    pub reported: bool,
+    pub logged: bool,
+    pub reused: bool,
+    pub profile: Option<Box<Profile>>,
+    pub failure: Option<Box<Failure>>,
+    backup: bool,
+    ended_at: Option<Timestamp>,
+}
+
+impl Attempt {
+    pub(super) fn new(worker: WorkerId, backup: bool, at: Timestamp) -> Self {
+        Self {
+            worker,
+            state: AttemptState::Running,
+            started_at: at,
+            reported: false,
+            logged: false,
+            reused: false,
+            profile: None,
+            failure: None,
+            backup,
+            ended_at: None,
+        }
+    }
+
+    pub(super) fn revive(&mut self) {
+        (self.state, self.ended_at, self.failure) = (AttemptState::Running, None, None);
+    }
+
+    pub(super) fn succeed(&mut self, at: Timestamp, success: &Success, logged: bool) {
+        (self.state, self.ended_at, self.failure) = (AttemptState::Succeeded, Some(at), None);
+        (self.reported, self.logged, self.reused) = (true, logged, success.reused);
+        self.profile = Some(Box::new(success.profile.clone()));
+    }
+
+    pub(super) fn fail(&mut self, at: Timestamp, failure: &Failure) {
+        // The coordinator's reason for stopping it says more than the worker's word that it has stopped.
+        if failure.kind == FailureKind::Stopped && self.failure.is_some() {
+            return;
+        }
+        self.state = match failure.kind {
+            FailureKind::Stopped => AttemptState::Stopped,
+            FailureKind::Lost => AttemptState::Lost,
+            _ => AttemptState::Failed,
+        };
+        self.ended_at.get_or_insert(at);
+        self.failure = Some(Box::new(failure.clone()));
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(self.state, AttemptState::Failed | AttemptState::Lost)
+    }
+
+    pub(super) fn status(&self, id: AttemptId) -> AttemptStatus {
+        AttemptStatus {
+            id,
+            worker: self.worker.clone(),
+            state: self.state,
+            backup: self.backup,
+            reused: self.reused,
+            started_at: self.started_at,
+            ended_at: self.ended_at,
+            logged: self.logged,
+            progress: None,
+            profile: self.profile.as_deref().cloned(),
+            failure: self.failure.as_deref().cloned(),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! A job's durable state: its spec, and the sum of its journal's records.
+//!
+//! A running coordinator changes this state only by applying the records that it writes, so one that
+//! replays the journal arrives at the same place.
+
+mod attempt;
+mod findings;
+mod status;
+mod step;
+mod tally;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jetmill_config::{JobSpec, StepIndex};
+use jetmill_protocol::{
+    AttemptId, AttemptState, Failure, FailureKind, JobId, TaskId, TaskKind, Ticket, Timestamp,
+};
+
+pub(crate) use self::attempt::Attempt;
+use self::findings::Findings;
+pub(crate) use self::step::{Phase, Step};
+use crate::record::{Batch, Ending, Record};
+
+pub struct JobHistory {
+    pub(crate) id: JobId,
+    pub(crate) spec: Arc<JobSpec>,
+    /// Zero until a coordinator has taken the job up.
+    pub(crate) epoch: u32,
+    pub(crate) submitted_at: Timestamp,
+    pub(crate) ending: Option<(Timestamp, Ending)>,
+    pub(crate) expired: bool,
+    pub(crate) last_record_at: Timestamp,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) attempts: BTreeMap<AttemptId, Attempt>,
+    findings: Findings,
+}
+
+impl JobHistory {
+    pub fn new(id: JobId, spec: JobSpec) -> Self {
+        Self {
+            id,
+            steps: spec.steps.iter().map(|_| Step::new()).collect(),
+            spec: Arc::new(spec),
+            epoch: 0,
+            submitted_at: Timestamp::default(),
+            ending: None,
+            expired: false,
+            last_record_at: Timestamp::default(),
+            attempts: BTreeMap::new(),
+            findings: Findings::default(),
+        }
+    }
+
+    pub fn spec(&self) -> &JobSpec {
+        &self.spec
+    }
+
+    pub fn replay(&mut self, batch: &Batch) {
+        for (at, record) in &batch.records {
+            self.apply(*at, record);
+        }
+    }
+
+    pub(crate) fn apply(&mut self, at: Timestamp, record: &Record) {
+        self.last_record_at = at;
+        match record {
+            Record::TakenUp { epoch } => {
+                if self.epoch == 0 {
+                    self.submitted_at = at;
+                }
+                self.epoch = *epoch;
+            }
+            Record::Resumed => {
+                self.ending = None;
+                self.steps.iter_mut().for_each(Step::forgive);
+            }
+            Record::Started { attempt, worker, backup } => {
+                let step = &mut self.steps[usize::from(attempt.task.step)];
+                step.started_at.get_or_insert(at);
+                if !self.attempts.contains_key(attempt) {
+                    let started = Attempt::new(worker.clone(), *backup, at);
+                    step.stage_mut(attempt.task.kind).count(&started, 1);
+                    self.attempts.insert(*attempt, started);
+                }
+                self.change(*attempt, Attempt::revive);
+            }
+            Record::Won { attempt, success, logged } => {
+                self.change(*attempt, |won| won.succeed(at, success, *logged));
+                let took = at.since(self.attempts[attempt].started_at);
+                self.step_mut(attempt.task.step).accept(*attempt, success, took);
+                success.profile.findings.iter().for_each(|finding| self.findings.add(finding));
+            }
+            Record::Failed { attempt, failure, logged, charged } => {
+                self.change(*attempt, |failed| {
+                    failed.fail(at, failure);
+                    (failed.reported, failed.logged) = (true, *logged);
+                });
+                if *charged && let Some(task) = self.step_mut(attempt.task.step).task_mut(attempt.task) {
+                    task.failures += 1;
+                }
+            }
+            Record::Abandoned { attempt, failure } => {
+                self.change(*attempt, |abandoned| abandoned.fail(at, failure));
+                let task = self.step_mut(attempt.task.step).task_mut(attempt.task);
+                if let (Some(task), FailureKind::Lost) = (task, failure.kind) {
+                    task.losses += 1;
+                }
+            }
+            Record::Withdrawn { attempt, cause } => {
+                self.change(*attempt, |lost| lost.fail(at, &Failure::new(FailureKind::Lost, cause)));
+                self.step_mut(attempt.task.step).withdraw(attempt.task);
+            }
+            Record::Arranged { step, maps_per_merge } => self.step_mut(*step).arrange(*maps_per_merge),
+            Record::Committed { step } => {
+                self.step_mut(*step).committed_at = Some(at);
+                self.look_for_skew(*step);
+            }
+            Record::Ended(ending) => self.ending = Some((at, ending.clone())),
+            Record::Expired => self.expired = true,
+        }
+    }
+
+    /// Changes an attempt, and keeps its stage's counts in step.
+    fn change(&mut self, id: AttemptId, change: impl FnOnce(&mut Attempt)) {
+        let stage = self.steps[usize::from(id.task.step)].stage_mut(id.task.kind);
+        let attempt = self.attempts.get_mut(&id).expect("an attempt starts before anything else befalls it");
+        stage.count(attempt, -1);
+        change(attempt);
+        stage.count(attempt, 1);
+    }
+
+    fn look_for_skew(&mut self, step: StepIndex) {
+        let reducers = self.step(step).stage(TaskKind::Reduce).winners();
+        let profiles: Vec<_> =
+            reducers.filter_map(|winner| self.attempts[&winner.attempt].profile.as_deref()).collect();
+        if let Some(skew) = findings::skew(&self.spec.steps[usize::from(step)].name, &profiles) {
+            self.findings.add(&skew);
+        }
+    }
+
+    pub(crate) fn step(&self, index: StepIndex) -> &Step {
+        &self.steps[usize::from(index)]
+    }
+
+    fn step_mut(&mut self, index: StepIndex) -> &mut Step {
+        &mut self.steps[usize::from(index)]
+    }
+
+    /// Whether the attempt would win if it succeeded now. The ticket may come from anywhere.
+    pub(crate) fn wants(&self, ticket: Ticket) -> bool {
+        let task = ticket.attempt.task;
+        self.steps.get(usize::from(task.step)).is_some_and(|step| {
+            step.basis(task.kind) == Some(ticket.basis)
+                && step.task(task).is_some_and(|task| task.winner.is_none())
+        })
+    }
+
+    pub(crate) fn is_winner(&self, attempt: AttemptId) -> bool {
+        let task = self.steps.get(usize::from(attempt.task.step)).and_then(|step| step.task(attempt.task));
+        task.and_then(|task| task.winner.as_ref()).is_some_and(|winner| winner.attempt == attempt)
+    }
+
+    pub(crate) fn attempts_of(&self, task: TaskId) -> impl Iterator<Item = (&AttemptId, &Attempt)> {
+        let bound = |at| AttemptId { task, epoch: at, number: at };
+        self.attempts.range(bound(0)..=bound(u32::MAX))
+    }
+
+    pub(crate) fn running_attempts_of(&self, task: TaskId) -> impl Iterator<Item = AttemptId> {
+        self.attempts_of(task)
+            .filter(|(_, attempt)| attempt.state == AttemptState::Running)
+            .map(|(id, _)| *id)
+    }
+
+    pub(crate) fn has_succeeded(&self) -> bool {
+        matches!(self.ending, Some((_, Ending::Succeeded)))
+    }
+
+    /// Whether the work area may yet be read.
+    pub(crate) fn needs_work_area(&self) -> bool {
+        let refused = matches!(&self.ending, Some((_, Ending::Failed(error))) if error.refused);
+        !(self.has_succeeded() || self.expired || refused)
+    }
+}

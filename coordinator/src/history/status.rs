@@ -1,0 +1,131 @@
+//! A job's history, as people are told it.
+
+use jetmill_config::StepSpec;
+use jetmill_protocol::{
+    AttemptFilter, AttemptId, AttemptState, AttemptStatus, Counters, JobState, JobStatus, MAX_PAGE,
+    StepStatus, TaskCounts, TaskKind,
+};
+
+use super::{Attempt, JobHistory, Step};
+use crate::record::Ending;
+
+/// The text that a page of attempts may hold, which leaves it well inside one NATS message.
+const PAGE_TEXT_BYTES: usize = 400 << 10;
+
+impl JobHistory {
+    pub fn status(&self) -> JobStatus {
+        self.status_with(std::iter::empty())
+    }
+
+    /// The status, given how far each running attempt has come.
+    pub(crate) fn status_with(&self, progress: impl Iterator<Item = (AttemptId, f32)>) -> JobStatus {
+        let mut partly_done = vec![[0.0; 4]; self.steps.len()];
+        let mut progress = progress.peekable();
+        while let Some((attempt, mut fraction)) = progress.next() {
+            while let Some((_, rival)) = progress.next_if(|(other, _)| other.task == attempt.task) {
+                fraction = fraction.max(rival);
+            }
+            partly_done[usize::from(attempt.task.step)][attempt.task.kind as usize] += fraction;
+        }
+        let steps: Vec<_> = (self.spec.steps.iter().zip(&self.steps).zip(partly_done))
+            .map(|((spec, step), partly_done)| self.step_status(spec, step, partly_done))
+            .collect();
+        let mut counters = Counters::default();
+        steps.iter().for_each(|step| counters.add_all(&step.counters));
+
+        JobStatus {
+            id: self.id,
+            name: self.spec.name.clone(),
+            pool: self.spec.pool.clone(),
+            state: self.state(),
+            submitted_at: self.submitted_at,
+            ended_at: self.ending.as_ref().map(|(at, _)| *at),
+            waiting: None,
+            error: match &self.ending {
+                Some((_, Ending::Failed(error))) => Some((**error).clone()),
+                _ => None,
+            },
+            resumable: self.ending.is_some() && self.needs_work_area(),
+            maps: sum(steps.iter().map(|step| step.maps)),
+            reduces: sum(steps.iter().map(|step| step.reduces)),
+            counters,
+            findings: self.findings.all(),
+            steps,
+        }
+    }
+
+    pub(crate) fn state(&self) -> JobState {
+        match &self.ending {
+            None if self.attempts.is_empty() => JobState::Pending,
+            None => JobState::Running,
+            Some((_, Ending::Succeeded)) => JobState::Succeeded,
+            Some((_, Ending::Failed(_))) => JobState::Failed,
+            Some((_, Ending::Cancelled)) => JobState::Cancelled,
+        }
+    }
+
+    fn step_status(&self, spec: &StepSpec, step: &Step, partly_done: [f32; 4]) -> StepStatus {
+        let counts = |kind| {
+            let (stage, total) = (step.stage(kind), step.stage(kind).size());
+            let done = stage.counts.done as f32 + partly_done[kind as usize];
+            TaskCounts { total, progress: (done / total.max(1) as f32).min(1.0), ..stage.counts }
+        };
+        let (state, ended_at) = match (step.started_at, step.committed_at) {
+            (_, Some(at)) => (JobState::Succeeded, Some(at)),
+            (Some(_), None) => (self.state(), self.ending.as_ref().map(|(at, _)| *at)),
+            (None, None) => (JobState::Pending, None),
+        };
+        StepStatus {
+            name: spec.name.clone(),
+            state,
+            output: spec.output.url.clone(),
+            started_at: step.started_at,
+            ended_at,
+            maps: counts(TaskKind::Map),
+            merges: counts(TaskKind::Merge),
+            reduces: counts(TaskKind::Reduce),
+            counters: step.tally.counters(),
+        }
+    }
+
+    /// Every attempt, in the order of their ids.
+    pub fn attempts(&self) -> impl Iterator<Item = AttemptStatus> {
+        self.attempts.iter().map(|(id, attempt)| attempt.status(*id))
+    }
+
+    /// The newest attempts that pass the filter.
+    pub(crate) fn attempt_page(&self, filter: AttemptFilter, limit: u32) -> Vec<AttemptStatus> {
+        let passes = |(id, attempt): &(&AttemptId, &Attempt)| match filter {
+            AttemptFilter::All => true,
+            AttemptFilter::Running => attempt.state == AttemptState::Running,
+            AttemptFilter::Failed => attempt.has_failed(),
+            AttemptFilter::Logged => attempt.logged,
+            AttemptFilter::Task(task) => id.task == task,
+        };
+        let mut found: Vec<_> = self.attempts.iter().filter(passes).collect();
+        found.sort_by_key(|(_, attempt)| attempt.started_at);
+        let mut text = 0;
+        let fits = |(_, attempt): &(&AttemptId, &Attempt)| {
+            let has_room = text < PAGE_TEXT_BYTES;
+            text += attempt.failure.as_ref().map_or(0, |it| it.message.len() + it.log_tail.len());
+            text += attempt.profile.as_ref().map_or(0, |it| it.input.len() + it.status.len());
+            has_room
+        };
+        let page = found.into_iter().rev().take(limit.min(MAX_PAGE) as usize).take_while(fits);
+        page.map(|(id, attempt)| attempt.status(*id)).collect()
+    }
+}
+
+fn sum(parts: impl Iterator<Item = TaskCounts>) -> TaskCounts {
+    let mut sum = TaskCounts::default();
+    for part in parts {
+        sum.total += part.total;
+        sum.done += part.done;
+        sum.running += part.running;
+        sum.attempts += part.attempts;
+        sum.failed += part.failed;
+        sum.reused += part.reused;
+        sum.progress += part.progress * part.total as f32;
+    }
+    TaskCounts { progress: sum.progress / sum.total.max(1) as f32, ..sum }
+}

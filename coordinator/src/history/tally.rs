@@ -1,0 +1,68 @@
+//! The counters of a step's winners. Each name is held once, however many tasks count it.
+
+use std::collections::BTreeMap;
+
+use jetmill_protocol::Counters;
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    /// Group, then name, then position in `totals`.
+    positions: BTreeMap<String, BTreeMap<String, usize>>,
+    totals: Vec<Total>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Total {
+    amount: i64,
+    contributors: u32,
+}
+
+/// What one winner added, kept so that it can be taken back.
+pub(super) struct Share(Box<[(usize, i64)]>);
+
+impl Tally {
+    pub(super) fn add(&mut self, counters: &Counters) -> Share {
+        let add = |(group, name, amount)| {
+            let position = self.position(group, name);
+            let total = &mut self.totals[position];
+            *total =
+                Total { amount: total.amount.wrapping_add(amount), contributors: total.contributors + 1 };
+            (position, amount)
+        };
+        Share(counters.iter().map(add).collect())
+    }
+
+    pub(super) fn subtract(&mut self, share: &Share) {
+        for &(position, amount) in &share.0 {
+            let total = &mut self.totals[position];
+            *total =
+                Total { amount: total.amount.wrapping_sub(amount), contributors: total.contributors - 1 };
+        }
+    }
+
+    /// How many different counters have been seen.
+    pub(crate) fn names(&self) -> usize {
+        self.totals.len()
+    }
+
+    pub(super) fn counters(&self) -> Counters {
+        let mut counters = Counters::default();
+        for (group, names) in &self.positions {
+            for (name, &position) in names {
+                if let Total { amount, contributors: 1.. } = self.totals[position] {
+                    counters.add(group, name, amount);
+                }
+            }
+        }
+        counters
+    }
+
+    fn position(&mut self, group: &str, name: &str) -> usize {
+        if let Some(&position) = self.positions.get(group).and_then(|names| names.get(name)) {
+            return position;
+        }
+        self.positions.entry(group.to_owned()).or_default().insert(name.to_owned(), self.totals.len());
+        self.totals.push(Total::default());
+        self.totals.len() - 1
+    }
+}

@@ -1,0 +1,187 @@
+//! Sharing each pool between its jobs: which task is offered next, and who may claim it.
+//!
+//! Only as many offers are out as there is room for, so every choice is made here and none in a queue.
+
+use std::collections::BTreeSet;
+
+use jetmill_config::{Resources, StepIndex};
+use jetmill_protocol::{Claim, JobId, Offer, TaskId, Verdict, WorkerId};
+
+use super::job::Job;
+use super::placement::Placement;
+use super::workers::Pool;
+use super::{Effect, Machine};
+
+/// A worker that takes no other job's tasks, or a stream of small ones would never leave room for a large one.
+pub(super) struct Reservation {
+    pub job: JobId,
+    pub step: StepIndex,
+    pub worker: WorkerId,
+}
+
+/// A step with tasks in its queue. They sort with the most deserving first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Contender {
+    job_share: u64,
+    last_turn: u64,
+    job: JobId,
+    step_share: u64,
+    step: StepIndex,
+}
+
+enum Choice {
+    Offer(JobId, TaskId),
+    Reserve(Reservation),
+}
+
+impl Machine {
+    pub(super) fn dispatch(&mut self) {
+        let waiting = self.jobs.values().filter(|job| job.gates.values().any(|gate| !gate.queue.is_empty()));
+        let pools: BTreeSet<_> = waiting.map(|job| job.history.spec.pool.clone()).collect();
+        for pool in pools {
+            while let Some(choice) = self.choose(&pool) {
+                match choice {
+                    Choice::Offer(job, task) => self.offer(&pool, job, task),
+                    Choice::Reserve(reservation) => {
+                        drop(self.cx.reservations.insert(pool.clone(), reservation))
+                    }
+                }
+            }
+        }
+    }
+
+    fn choose(&self, name: &str) -> Option<Choice> {
+        let pool = self.cx.workers.pool(name)?;
+        let jobs = || self.jobs.values().filter(|job| job.history.spec.pool == name);
+        let promised = jobs().flat_map(|job| {
+            job.gates.iter().map(|(&step, gate)| gate.offered.len() as u64 * u64::from(job.needs(step).cpus))
+        });
+        let spare_cpus = pool.free_cpus().checked_sub(promised.sum()).filter(|&cpus| cpus > 0)?;
+
+        let mut contenders: Vec<_> = jobs().flat_map(|job| contenders(job, pool)).collect();
+        contenders.sort_unstable();
+        let (rank, task) = (contenders.iter().enumerate())
+            .find_map(|(rank, contender)| Some((rank, self.next_task(contender, spare_cpus)?)))?;
+        let chosen = contenders[rank];
+        let reservation = match self.cx.reservations.contains_key(name) {
+            true => None,
+            false => contenders[..rank].iter().find_map(|passed| self.reservation_for(passed, &chosen, pool)),
+        };
+        Some(reservation.map_or(Choice::Offer(chosen.job, task), Choice::Reserve))
+    }
+
+    fn next_task(&self, contender: &Contender, spare_cpus: u64) -> Option<TaskId> {
+        let (job, step) = (&self.jobs[&contender.job], contender.step);
+        let (gate, placement) = (&job.gates[&step], Placement::new(job, step, &self.cx));
+        if u64::from(job.needs(step).cpus) > spare_cpus || placement.room() <= gate.offered.len() as u64 {
+            return None;
+        }
+        queued(job, step).find(|&task| placement.has_room_for(task))
+    }
+
+    /// A worker to empty for a step that is owed a turn, and is about to be passed over for want of room.
+    fn reservation_for(&self, passed: &Contender, chosen: &Contender, pool: &Pool) -> Option<Reservation> {
+        let (job, step) = (&self.jobs[&passed.job], passed.step);
+        let is_owed =
+            passed.job_share == 0 || passed.job_share + share(job.needs(step), 1, pool) <= chosen.job_share;
+        let placement = Placement::new(job, step, &self.cx);
+        if !is_owed || passed.job == chosen.job || placement.room() > 0 {
+            return None;
+        }
+        let task = queued(job, step).next()?;
+        let worker = placement.trusted().find(|worker| placement.allows(task, worker))?;
+        Some(Reservation { job: passed.job, step, worker: worker.clone() })
+    }
+
+    /// Lets go of the workers whose emptying is done with, or pointless.
+    pub(super) fn review_reservations(&mut self) {
+        self.cx.reservations.retain(|_, held| {
+            let Some((job, worker)) = self.jobs.get(&held.job).zip(self.cx.workers.get(&held.worker)) else {
+                return false;
+            };
+            let Some(gate) = job.gates.get(&held.step) else { return false };
+            let is_emptying = !gate.queue.is_empty() && !worker.free().fits(job.needs(held.step));
+            worker.is_ready() && (is_emptying || !gate.offered.is_empty())
+        });
+    }
+
+    fn offer(&mut self, pool: &str, id: JobId, task: TaskId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        self.offers_made += 1;
+        job.last_turn = self.offers_made;
+        if let Some(gate) = job.gate_of(task) {
+            gate.queue.remove(&task.index);
+            gate.offered.insert(task.index, self.cx.now);
+        }
+        let offer = Offer { id: self.first_offer.wrapping_add(self.offers_made), job: id, task };
+        self.cx.effects.push(Effect::Offer(pool.to_owned(), offer));
+    }
+
+    pub(super) fn claim(&mut self, claim: Claim) -> Verdict {
+        let Some(worker) = self.cx.workers.get(&claim.worker) else { return Verdict::Drop };
+        match &worker.last_claim {
+            Some((last, verdict)) if (last.sequence, last.offer) == (claim.sequence, claim.offer) => {
+                return verdict.clone();
+            }
+            _ if claim.sequence < worker.sequence => return Verdict::Drop,
+            _ => {}
+        }
+        let (verdict, now) = (self.settle(&claim), self.cx.now);
+        self.cx.workers.update(&claim.worker.clone(), |worker| {
+            (worker.sequence, worker.last_heard) = (claim.sequence, now);
+            worker.last_claim = Some((claim, verdict.clone()));
+        });
+        verdict
+    }
+
+    /// Any offer is good while its task waits for an attempt, whichever coordinator made it, and whenever.
+    fn settle(&mut self, claim: &Claim) -> Verdict {
+        let Offer { job: id, task, .. } = claim.offer;
+        let Some(job) = self.jobs.get_mut(&id) else { return Verdict::Drop };
+        if !job.dequeue(task) {
+            return Verdict::Drop;
+        }
+        let (needs, pool) = (job.needs(task.step), &job.history.spec.pool);
+        let has_room = self.cx.workers.get(&claim.worker).is_some_and(|worker| {
+            worker.is_ready() && worker.pool == *pool && worker.free().fits(needs) && claim.free.fits(needs)
+        });
+        if !has_room || !Placement::new(job, task.step, &self.cx).allows(task, &claim.worker) {
+            job.enqueue(task);
+            return Verdict::Pass;
+        }
+        if self.cx.reservations.get(pool).is_some_and(|held| held.job == id) {
+            self.cx.reservations.remove(pool);
+        }
+        Verdict::Run(job.assign(task, &claim.worker, claim.sequence, &mut self.cx))
+    }
+}
+
+fn queued(job: &Job, step: StepIndex) -> impl Iterator<Item = TaskId> {
+    let gate = &job.gates[&step];
+    gate.stage()
+        .into_iter()
+        .flat_map(move |kind| gate.queue.iter().map(move |&index| TaskId { step, kind, index }))
+}
+
+fn contenders<'a>(job: &'a Job, pool: &'a Pool) -> impl Iterator<Item = Contender> {
+    let step_share = move |step| {
+        let tasks = u64::from(job.history.step(step).running()) + job.gates[&step].offered.len() as u64;
+        share(job.needs(step), tasks, pool)
+    };
+    let job_share = job.gates.keys().map(|&step| step_share(step)).sum();
+    job.gates.iter().filter(|(_, gate)| !gate.queue.is_empty()).map(move |(&step, _)| Contender {
+        job_share,
+        last_turn: job.last_turn,
+        job: job.id(),
+        step_share: step_share(step),
+        step,
+    })
+}
+
+/// The billionths of the pool that these tasks take: of its CPUs or of its memory, whichever is more.
+fn share(needs: Resources, tasks: u64, pool: &Pool) -> u64 {
+    let part = |needed: u64, whole: u64| (needed as f64 / whole.max(1) as f64).min(1.0);
+    let largest =
+        part(needs.cpus.into(), pool.capacity.cpus.into()).max(part(needs.memory.0, pool.capacity.memory.0));
+    (largest * 1e9).ceil() as u64 * tasks
+}

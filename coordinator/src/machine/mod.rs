@@ -1,0 +1,185 @@
+//! The state machine: `handle(event, now) -> effects`.
+//!
+//! One machine lasts for one term of leadership. All that must outlast it is in the jobs' journals, and
+//! workers tell the next one the rest.
+
+mod attempts;
+mod dispatch;
+mod heartbeats;
+mod io;
+mod job;
+mod ledger;
+mod merging;
+mod placement;
+mod reports;
+mod requests;
+mod status;
+mod steps;
+mod stragglers;
+mod workers;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jetmill_config::settings::CoordinatorSettings;
+use jetmill_protocol::{ClusterTotals, FailureKind, JobId, Request, Response, Timestamp};
+
+use self::dispatch::Reservation;
+pub use self::io::{Chore, Done, Effect, Event, GateId, Intent, RequestId};
+use self::job::{Job, Life, Until};
+pub use self::reports::MAX_LOSSES;
+use self::workers::Workers;
+use crate::record::{Ending, Record};
+
+pub const TICK: Duration = Duration::from_millis(50);
+/// How often the machine looks over all workers and attempts, and tells watchers how things stand.
+const REVIEW: Duration = Duration::from_millis(250);
+/// A gap this long between ticks means that the coordinator itself was frozen.
+const FREEZE: Duration = Duration::from_secs(2);
+
+pub struct Machine {
+    jobs: BTreeMap<JobId, Job>,
+    loading: BTreeMap<JobId, Loading>,
+    knows_unfinished_jobs: bool,
+    /// Silence from before this time may have been the coordinator's own deafness.
+    listening_since: Timestamp,
+    last_tick: Timestamp,
+    last_review: Timestamp,
+    first_offer: u64,
+    offers_made: u64,
+    cx: Context,
+}
+
+struct Loading {
+    intent: Intent,
+    requests: Vec<(RequestId, Request)>,
+}
+
+/// What jobs share.
+struct Context {
+    now: Timestamp,
+    timing: Timing,
+    workers: Workers,
+    /// By pool.
+    reservations: BTreeMap<String, Reservation>,
+    totals: ClusterTotals,
+    effects: Vec<Effect>,
+}
+
+struct Timing {
+    worker_timeout: Duration,
+    backup_after: Duration,
+    lock_renewal: Duration,
+}
+
+impl Machine {
+    /// Offers are numbered from `first_offer`, which should be random, so that no two terms share a number.
+    pub fn new(settings: &CoordinatorSettings, first_offer: u64, now: Timestamp) -> Self {
+        let timing = Timing {
+            worker_timeout: settings.worker_timeout,
+            backup_after: settings.backup_after,
+            lock_renewal: jetmill_storage::LOCK_RENEWAL,
+        };
+        let (workers, reservations, totals, effects) = Default::default();
+        Self {
+            jobs: BTreeMap::new(),
+            loading: BTreeMap::new(),
+            knows_unfinished_jobs: false,
+            listening_since: now,
+            last_tick: now,
+            last_review: now,
+            first_offer,
+            offers_made: 0,
+            cx: Context { now, timing, workers, reservations, totals, effects },
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, now: Timestamp) -> Vec<Effect> {
+        self.cx.now = now;
+        let cx = &mut self.cx;
+        match event {
+            Event::Request(id, request) => self.request(id, request),
+            Event::Tick { connected } => self.tick(connected),
+            Event::Unfinished(jobs) => {
+                self.knows_unfinished_jobs = true;
+                jobs.into_iter().for_each(|job| self.load_unless_held(job, Intent::Recover));
+            }
+            Event::Stale(job) => self.load_unless_held(job, Intent::Sweep),
+            Event::Loaded(job, result) => self.loaded(job, result),
+            Event::Appended(id) => {
+                let job = held(&mut self.jobs, id);
+                job.stalled = None;
+                job.ledger.appended(&mut cx.effects);
+            }
+            Event::Stalled(id, cause) => held(&mut self.jobs, id).stalled = Some(cause),
+            Event::Done(id, done) => held(&mut self.jobs, id).chore_done(done, cx),
+            Event::Exiting => self.jobs.values_mut().for_each(|job| job.ledger.hurry()),
+        }
+        self.jobs.retain(|&id, job| {
+            job.advance(&mut self.cx);
+            if job.life == Life::Closed {
+                job.answer(|_| true, &mut self.cx);
+                self.cx.effects.push(Effect::Unload(id));
+            }
+            job.life != Life::Closed
+        });
+        self.dispatch();
+        std::mem::take(&mut self.cx.effects)
+    }
+
+    /// Whether every decision so far is in a journal.
+    pub fn is_durable(&self) -> bool {
+        self.jobs.values().all(|job| job.ledger.is_durable())
+    }
+
+    fn tick(&mut self, connected: bool) {
+        let now = self.cx.now;
+        if !connected || now.since(self.last_tick) >= FREEZE {
+            self.listening_since = now;
+        }
+        self.last_tick = now;
+        if now.since(self.last_review) < REVIEW {
+            return;
+        }
+        self.last_review = now;
+        self.forget_silent_workers();
+        self.review_reservations();
+        for job in self.jobs.values_mut() {
+            job.answer(|until| until == Until::NextReview, &mut self.cx);
+            job.recall_lost_offers(now);
+            job.back_up_stragglers(&self.cx);
+        }
+    }
+
+    fn may_yet_load(&self, job: JobId) -> bool {
+        !self.knows_unfinished_jobs || self.loading.contains_key(&job)
+    }
+}
+
+fn held(jobs: &mut BTreeMap<JobId, Job>, id: JobId) -> &mut Job {
+    jobs.get_mut(&id).expect("a job is held until its last write and its last chore have ended")
+}
+
+impl Context {
+    fn reply(&mut self, request: RequestId, response: Response) {
+        self.effects.push(Effect::Reply(request, response));
+    }
+
+    fn count(&mut self, record: &Record) {
+        let totals = &mut self.totals;
+        let total = match record {
+            Record::Started { .. } => &mut totals.attempts_started,
+            Record::Won { .. } => &mut totals.attempts_succeeded,
+            Record::Failed { failure, .. } | Record::Abandoned { failure, .. } => match failure.kind {
+                FailureKind::Stopped => return,
+                FailureKind::Lost => &mut totals.attempts_lost,
+                _ => &mut totals.attempts_failed,
+            },
+            Record::Ended(Ending::Succeeded) => &mut totals.jobs_succeeded,
+            Record::Ended(Ending::Failed(_)) => &mut totals.jobs_failed,
+            Record::Ended(Ending::Cancelled) => &mut totals.jobs_cancelled,
+            _ => return,
+        };
+        *total += 1;
+    }
+}

@@ -1,0 +1,47 @@
+//! Choosing the attempts that get a backup.
+
+use std::time::Duration;
+
+use jetmill_protocol::TaskId;
+
+use super::Context;
+use super::attempts::Lease;
+use super::job::Job;
+use super::placement::Placement;
+
+/// A straggler has run this many times as long as its stage's tasks take on average.
+const SLOWNESS: u32 = 2;
+
+impl Job {
+    pub fn back_up_stragglers(&mut self, cx: &Context) {
+        if self.history.spec.backups {
+            let stragglers = self.leases.values().filter(|lease| self.is_straggling(lease, cx));
+            for task in stragglers.map(|lease| lease.ticket.attempt.task).collect::<Vec<TaskId>>() {
+                self.enqueue(task);
+            }
+        }
+    }
+
+    fn is_straggling(&self, lease: &Lease, cx: &Context) -> bool {
+        let task = lease.ticket.attempt.task;
+        // First attempts come before second ones.
+        if !self.gates.get(&task.step).is_some_and(|gate| gate.queue.is_empty()) {
+            return false;
+        }
+        let Some(usual) = self.history.step(task.step).stage(task.kind).mean_duration() else { return false };
+        let attempt = &self.history.attempts[&lease.ticket.attempt];
+        let (age, patience) =
+            (cx.now.since(attempt.started_at), cx.timing.backup_after.max(usual * SLOWNESS));
+        if age < patience || self.history.running_attempts_of(task).count() > 1 {
+            return false;
+        }
+        // One that is merely slow would be no faster beside itself, so it needs another worker.
+        cx.now.since(lease.advanced_at) >= patience
+            || (time_left(age, lease.progress.fraction) > usual
+                && Placement::new(self, task.step, cx).has_untried_worker(task, &attempt.worker))
+    }
+}
+
+fn time_left(age: Duration, fraction: f32) -> Duration {
+    Duration::try_from_secs_f32(age.as_secs_f32() * (1.0 - fraction) / fraction).unwrap_or(Duration::MAX)
+}

@@ -1,0 +1,77 @@
+//! What a job's journal holds. Records state decisions, so an old journal means the same under new policies.
+
+use jetmill_config::StepIndex;
+use jetmill_protocol::{AttemptId, Failure, Format, JobError, Success, Timestamp, WorkerId};
+use serde::{Deserialize, Serialize};
+
+/// One journal entry: it is written whole or not at all.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    pub records: Vec<(Timestamp, Record)>,
+}
+
+impl Format for Batch {
+    const NAME: &'static str = "journal batch";
+    const VERSION: u8 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    /// A coordinator's first word on the job. Writing it fences off every earlier one.
+    TakenUp {
+        epoch: u32,
+    },
+    /// Reopens the job, and forgives the failures of its tasks.
+    Resumed,
+    /// An attempt began, or turned out to be running after all.
+    Started {
+        attempt: AttemptId,
+        worker: WorkerId,
+        backup: bool,
+    },
+    /// The attempt's product is its task's.
+    Won {
+        attempt: AttemptId,
+        success: Box<Success>,
+        logged: bool,
+    },
+    /// The worker reported, and nothing that the attempt wrote will ever be read.
+    Failed {
+        attempt: AttemptId,
+        failure: Box<Failure>,
+        logged: bool,
+        /// It counts toward the task's attempt limit.
+        charged: bool,
+    },
+    /// The coordinator stopped waiting for the attempt. Its worker may yet be heard from.
+    Abandoned {
+        attempt: AttemptId,
+        failure: Box<Failure>,
+    },
+    /// A winner's product is missing or damaged, so its task runs again.
+    Withdrawn {
+        attempt: AttemptId,
+        cause: String,
+    },
+    /// How the finished maps' output reaches the reducers: directly, or through merges of this many maps.
+    Arranged {
+        step: StepIndex,
+        maps_per_merge: Option<u32>,
+    },
+    /// The step's output is published.
+    Committed {
+        step: StepIndex,
+    },
+    Ended(Ending),
+    /// The job can no longer be resumed, and what it kept for that is deleted.
+    Expired,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Succeeded,
+    Failed(Box<JobError>),
+    Cancelled,
+}
