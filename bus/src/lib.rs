@@ -1,6 +1,7 @@
 //! How messages travel: NATS, or channels in one process. Either may drop or repeat anything.
 
 mod channel;
+mod nats;
 
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use jetmill_protocol::{Offer, Request, Response};
 use tokio::sync::{mpsc, oneshot};
 
 pub use channel::ChannelBus;
+pub use nats::NatsBus;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BusError {
@@ -32,6 +34,7 @@ pub trait Bus: Send + Sync {
     /// Waits until this process holds the lease, which lapses if it is not renewed for that long.
     async fn lead(&self, lease: Duration) -> Result<Term, BusError>;
 
+    /// While this is false, a silence says nothing about the other side.
     fn is_connected(&self) -> bool;
 }
 

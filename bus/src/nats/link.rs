@@ -1,0 +1,138 @@
+//! One cluster's connection to NATS: whether it is usable, and the making of its streams.
+
+use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_nats::connection::State;
+use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind};
+use async_nats::jetstream::{self, ErrorCode, stream};
+use async_nats::{Client, Message, RequestError};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::connect::Connection;
+use crate::BusError;
+
+pub const JETSTREAM_PATIENCE: Duration = Duration::from_secs(2);
+const REPLICAS: usize = 3;
+
+pub struct Link {
+    pub client: Client,
+    pub jetstream: jetstream::Context,
+    pub cluster: String,
+    pub servers: String,
+    /// `None` unless this process leads.
+    pub tenure: watch::Sender<Option<Tenure>>,
+    refusal: Arc<Mutex<Option<String>>>,
+    /// A server that is starting or stopping can look like one without JetStream.
+    has_seen_jetstream: AtomicBool,
+}
+
+/// No standby takes over before `until`, unless the leader loses the connection that it had then.
+#[derive(Clone, Copy)]
+pub struct Tenure {
+    pub until: Instant,
+    pub connection: u64,
+}
+
+impl Link {
+    pub fn new(Connection { client, servers, refusal }: Connection, cluster: &str) -> Self {
+        let mut jetstream = jetstream::new(client.clone());
+        jetstream.set_timeout(JETSTREAM_PATIENCE);
+        let (cluster, tenure) = (cluster.to_owned(), watch::Sender::new(None));
+        Self { client, jetstream, cluster, servers, tenure, refusal, has_seen_jetstream: false.into() }
+    }
+
+    pub fn requests_subject(&self) -> String {
+        format!("jetmill.{}.coordinator", self.cluster)
+    }
+
+    /// Rises with each reconnection.
+    pub fn connection(&self) -> u64 {
+        self.client.statistics().connects.load(Ordering::Relaxed)
+    }
+
+    /// Whether this process leads, but may have been deposed without knowing it.
+    pub fn doubts_lease(&self) -> bool {
+        let tenure = *self.tenure.borrow();
+        tenure.is_some_and(|tenure| Instant::now() >= tenure.until || tenure.connection != self.connection())
+    }
+
+    /// Fails while disconnected, since the client would otherwise save a message up and send it late.
+    pub fn check(&self) -> Result<(), BusError> {
+        if let Some(refusal) = &*lock(&self.refusal) {
+            return Err(BusError::Fatal(refusal.clone()));
+        }
+        match self.client.connection_state() {
+            State::Connected => Ok(()),
+            _ => Err(BusError::Unavailable(format!("not connected to NATS at {}", self.servers))),
+        }
+    }
+
+    /// What is wrong with the connection, if anything is, and otherwise `symptom`.
+    pub fn failure(&self, symptom: impl Display) -> BusError {
+        self.check().err().unwrap_or_else(|| BusError::Unavailable(symptom.to_string()))
+    }
+
+    pub async fn ask(
+        &self,
+        subject: String,
+        payload: Vec<u8>,
+        patience: Duration,
+    ) -> Result<Message, RequestError> {
+        let request = async_nats::Request::new().payload(payload.into()).timeout(Some(patience));
+        self.client.send_request(subject, request).await
+    }
+
+    /// Makes the stream if it is missing, replicated if NATS is a cluster with the servers for it.
+    pub async fn ensure_stream(&self, config: stream::Config) -> Result<stream::Stream, BusError> {
+        self.check()?;
+        let wanted = if self.client.server_info().cluster.is_some() { REPLICAS } else { 1 };
+        let with_replicas = |num_replicas| stream::Config { num_replicas, ..config.clone() };
+        let too_few_servers = [
+            ErrorCode::CLUSTER_NO_PEERS,
+            ErrorCode::INSUFFICIENT_RESOURCES,
+            ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED,
+        ];
+        let stream = match self.jetstream.get_or_create_stream(with_replicas(wanted)).await {
+            Err(error) if code_of(&error).is_some_and(|code| too_few_servers.contains(&code)) => {
+                self.jetstream.get_or_create_stream(with_replicas(1)).await
+            }
+            result => result,
+        };
+        let stream = stream.map_err(|error| self.explain(&error))?;
+        self.has_seen_jetstream.store(true, Ordering::Relaxed);
+        if stream.cached_info().config.num_replicas < wanted
+            && let Err(error) = self.jetstream.update_stream(with_replicas(wanted)).await
+        {
+            tracing::warn!("the NATS stream {} is not replicated: {error}", config.name);
+        }
+        Ok(stream)
+    }
+
+    fn explain(&self, error: &CreateStreamError) -> BusError {
+        let server = self.client.server_info();
+        let is_off = (!server.jetstream && server.cluster.is_none())
+            || code_of(error) == Some(ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT);
+        if is_off && !self.has_seen_jetstream.load(Ordering::Relaxed) {
+            return BusError::Fatal(format!(
+                "NATS at {} has no JetStream for this account: start nats-server with --jetstream",
+                self.servers
+            ));
+        }
+        self.failure(format_args!("JetStream is unavailable: {error}"))
+    }
+}
+
+fn code_of(error: &CreateStreamError) -> Option<ErrorCode> {
+    match error.kind() {
+        CreateStreamErrorKind::JetStream(error) => Some(error.error_code()),
+        _ => None,
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,90 @@
+//! The bus of a cluster. For a cluster named NAME, NATS holds:
+//!
+//! ```text
+//! jetmill.NAME.coordinator   requests, which only the leader subscribes to
+//! jetmill.NAME.tasks.POOL    offers, in the work queue `jetmill_NAME`, with one consumer for each pool
+//! $KV.jetmill_NAME.leader    the lease
+//! ```
+//!
+//! Whoever finds a stream or a consumer missing makes it again, so NATS may come back empty at any time.
+
+mod connect;
+mod lease;
+mod link;
+mod queue;
+mod term;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::RequestErrorKind;
+use async_trait::async_trait;
+use jetmill_config::settings::NatsSettings;
+use jetmill_protocol::{DecodeError, Format, Request, Response};
+
+use self::lease::Lease;
+use self::link::Link;
+use self::queue::Queue;
+use crate::{Bus, BusError, Delivery, Term};
+
+pub struct NatsBus {
+    link: Arc<Link>,
+    queue: Arc<Queue>,
+}
+
+impl NatsBus {
+    /// With `wait`, it keeps trying until a server answers. Wrong credentials fail either way.
+    pub async fn connect(settings: &NatsSettings, wait: bool) -> Result<Self, BusError> {
+        jetmill_config::check_name("cluster", &settings.cluster).map_err(|error| BusError::Fatal(error.0))?;
+        let link = Arc::new(Link::new(connect::connect(settings, wait).await?, &settings.cluster));
+        Ok(Self { queue: Arc::new(Queue::new(Arc::clone(&link))), link })
+    }
+}
+
+#[async_trait]
+impl Bus for NatsBus {
+    async fn request(&self, request: &Request) -> Result<Response, BusError> {
+        let link = &self.link;
+        link.check()?;
+        let (payload, patience) = (request.encode(), patience_for(request));
+        let size = payload.len();
+        let answer = link.ask(link.requests_subject(), payload, patience).await.map_err(|error| {
+            let (cluster, servers, limit) = (&link.cluster, &link.servers, link.client.max_payload());
+            match error.kind() {
+                RequestErrorKind::MaxPayloadExceeded => BusError::Fatal(format!(
+                    "a request of {size} bytes is over the {limit} that NATS allows: raise its max_payload"
+                )),
+                RequestErrorKind::NoResponders => link
+                    .failure(format!("no coordinator is running for the cluster `{cluster}` on {servers}")),
+                _ => link.failure(format!("the coordinator did not answer within {patience:?}")),
+            }
+        })?;
+        Response::decode(&answer.payload).map_err(|error| match error {
+            DecodeError::TooNew { .. } => BusError::Fatal(error.to_string()),
+            DecodeError::Malformed { .. } => BusError::Unavailable(error.to_string()),
+        })
+    }
+
+    async fn pull(&self, pool: &str) -> Result<Option<Delivery>, BusError> {
+        self.queue.pull(pool).await
+    }
+
+    async fn lead(&self, lease: Duration) -> Result<Term, BusError> {
+        let lease = Lease::acquire(Arc::clone(&self.link), lease).await?;
+        term::begin(Arc::clone(&self.link), Arc::clone(&self.queue), lease).await
+    }
+
+    fn is_connected(&self) -> bool {
+        self.link.check().is_ok() && !self.link.doubts_lease()
+    }
+}
+
+/// A request in flight when a server or the leader dies costs this long.
+fn patience_for(request: &Request) -> Duration {
+    Duration::from_secs(match request {
+        // The leader answers these from memory, and a worker sends no heartbeat while it waits.
+        Request::Hello | Request::Heartbeat(_) | Request::Claim(_) => 2,
+        Request::Report(_) | Request::Watch { .. } => 5,
+        _ => 10,
+    })
+}
