@@ -25,8 +25,8 @@ pub enum StorageError {
     Failed { location: Location, cause: String },
     #[error("another coordinator has taken the job over")]
     Fenced,
-    #[error("the output that attempt {0} staged is gone")]
-    StagedFileLost(AttemptId),
+    #[error("the output that these attempts staged is gone: {0:?}")]
+    StagedFileLost(Vec<AttemptId>),
 }
 
 impl StorageError {

@@ -99,8 +99,16 @@ impl Output {
                 });
             }
         }
-        let found = stream::iter(winners).map(Winner::unless_published).buffered(CONCURRENCY);
-        Ok(found.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+        let mut found = stream::iter(winners).map(Winner::unless_published).buffered(CONCURRENCY);
+        let (mut pending, mut lost) = (Vec::new(), Vec::new());
+        while let Some(winner) = found.next().await {
+            match winner {
+                Err(StorageError::StagedFileLost(attempts)) => lost.extend(attempts),
+                winner => pending.extend(winner?),
+            }
+        }
+        lost.dedup();
+        if lost.is_empty() { Ok(pending) } else { Err(StorageError::StagedFileLost(lost)) }
     }
 
     async fn delete_surplus(&self, path: &str) -> Result<()> {
@@ -148,7 +156,7 @@ impl Winner {
         if found.as_ref() == Some(&self.stamp) {
             Ok(())
         } else {
-            Err(StorageError::StagedFileLost(self.attempt))
+            Err(StorageError::StagedFileLost(vec![self.attempt]))
         }
     }
 

@@ -134,9 +134,12 @@ fn an_old_part_is_not_mistaken_for_a_lost_winner() {
     let fixture = Fixture::new();
     fixture.commit(1, &[("part-00000", "old")]);
     let output = fixture.locked(2, true);
-    let files = stage(&output, &[("part-00000", "newer")]);
-    block_on(output.discard(files[0].0)).unwrap();
-    assert!(matches!(fixture.publish(&output, &files), Err(StorageError::StagedFileLost(_))));
+    let files = stage(&output, &[("part-00000", "newer"), ("part-00001", "kept"), ("part-00002", "lost")]);
+    let lost = [files[0].0, files[2].0];
+    lost.iter().for_each(|&attempt| block_on(output.discard(attempt)).unwrap());
+    assert!(
+        matches!(fixture.publish(&output, &files), Err(StorageError::StagedFileLost(all)) if all == lost)
+    );
     assert!(fixture.path("_SUCCESS").exists());
 }
 
