@@ -52,8 +52,9 @@ python_packages() {
 
 have_docker_engine() { have docker && docker info > /dev/null 2>&1; }
 
-# Leaves the command in JETMILL_TEST_COMPOSE. Compose 1, which Debian still has, is too old.
-docker_compose() {
+# Leaves the Compose command in JETMILL_TEST_COMPOSE. Compose 1, which Debian still has, is too old.
+container_tools() {
+    from_debian tini=tini wget=wget
     if docker compose version > /dev/null 2>&1; then
         export JETMILL_TEST_COMPOSE='docker compose'
     elif have docker-compose && [[ $(docker-compose version --short) != 1.* ]]; then
@@ -66,6 +67,7 @@ docker_compose() {
 
 test_tools() {
     from_debian nats-server=nats-server awk=mawk cc=gcc curl=curl git=git openssl=openssl \
+        bzip2=bzip2 xz=xz-utils zstd=zstd \
         chromium=chromium /usr/share/fonts/truetype/dejavu/DejaVuSans.ttf=fonts-dejavu-core \
         /usr/share/dictd/gcide.dict.dz=dict-gcide
     have minio || from_conda_forge minio minio-server=2025.01.20.14.49.07

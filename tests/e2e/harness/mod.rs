@@ -17,6 +17,7 @@
 //! Every process is killed when its value is dropped, and a failing test shows what each one logged.
 
 mod cluster;
+mod gate;
 mod minio;
 mod nats;
 mod output;
@@ -28,6 +29,7 @@ mod text;
 mod wait;
 
 pub use cluster::Cluster;
+pub use gate::Gate;
 pub use minio::Minio;
 pub use nats::Nats;
 pub use output::Output;

@@ -146,6 +146,17 @@ impl Sandbox {
         Output { files: names.into_iter().map(read).collect() }
     }
 
+    /// Asserts that no shuffle data, staged output or open upload remains.
+    #[track_caller]
+    pub fn assert_no_leftovers(&self, output: &str) {
+        assert_eq!(self.files(format!("{}/work", self.store)), [""; 0]);
+        assert_eq!(self.files(format!("{output}/_jetmill")), [""; 0]);
+        match &self.minio {
+            Some(minio) => assert_eq!(minio.open_uploads(), 0),
+            None => assert!(!self.path(output).join("_jetmill").exists()),
+        }
+    }
+
     pub fn command(&self, program: impl AsRef<OsStr>) -> Cmd {
         Cmd::new(program).env_clear().envs(&self.env).current_dir(self.path(""))
     }

@@ -1,1 +1,0 @@
-//! The compose cluster, on a real Docker engine.

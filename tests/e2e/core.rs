@@ -1,1 +1,0 @@
-//! Jobs from input to output.

@@ -1,0 +1,92 @@
+//! Jobs that are turned down with exit status 2, before anything is touched.
+
+use crate::harness::*;
+
+#[track_caller]
+fn refused(sandbox: &Sandbox, job: impl AsRef<str>, reason: &str) {
+    let listing =
+        || sandbox.shell("find . -mindepth 1 -printf '%p %y\n' -type f -exec cksum {} + | sort").succeeds();
+    let before = listing().stdout;
+    sandbox.jetmill("run").line(job).exits(2).says(reason);
+    assert_eq!(listing().stdout, before);
+}
+
+fn sandbox_with_input() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/a.txt", "b a b\n");
+    sandbox
+}
+
+#[test]
+fn missing_input() {
+    let sandbox = sandbox_with_input();
+    refused(&sandbox, "wordcount --input in --input gone --output new/out", "gone does not exist");
+    refused(&sandbox, "wordcount --input in/*.gz --output new/out", "*.gz matches nothing");
+}
+
+#[test]
+fn existing_output() {
+    let sandbox = sandbox_with_input();
+    sandbox.jetmill("run wordcount --input in --output out").succeeds();
+    refused(&sandbox, "sort --input in --output out", "out already exists");
+    refused(&sandbox, "sort --input out --output in/a.txt --overwrite", "is a file");
+}
+
+#[test]
+fn overwriting_what_no_job_wrote() {
+    let sandbox = sandbox_with_input();
+    sandbox.write("thesis/part-1.tex", "years of work");
+    refused(&sandbox, "sort --input in --output thesis --overwrite", "is not a job's output");
+
+    sandbox.jetmill("run wordcount --input in --output out").succeeds();
+    sandbox.write("out/notes.txt", "mine");
+    refused(&sandbox, "sort --input in --output out --overwrite", "notes.txt");
+}
+
+#[test]
+fn overwriting_the_input() {
+    let sandbox = sandbox_with_input();
+    sandbox.jetmill("run wordcount --input in --output out").succeeds();
+    sandbox.shell("ln -s out link; mkdir links; ln -s ../out/part-00000 links/file").succeeds();
+    for input in ["out", "out/part-00000", "o*/part-*", "link", "in/../out/", "links"] {
+        refused(&sandbox, format!("sort --input {input} --output out --overwrite"), "input");
+    }
+}
+
+#[test]
+fn a_job_that_lacks_a_parameter() {
+    let sandbox = sandbox_with_input();
+    refused(&sandbox, "grep --input in --output new/out", "--param pattern=");
+    refused(&sandbox, "grep --param pattern=( --input in --output new/out", "unclosed group");
+}
+
+#[test]
+fn a_program_for_another_architecture() {
+    const MACHINE: usize = 18;
+    const S390: u8 = 22;
+    let sandbox = sandbox_with_input();
+    let mut executable = std::fs::read("/bin/true").unwrap();
+    executable[MACHINE] = S390;
+    sandbox.write_executable("my-job", executable);
+    refused(&sandbox, "./my-job --input in --output out", "architecture");
+}
+
+#[test]
+fn a_program_that_is_no_job() {
+    let sandbox = sandbox_with_input();
+    refused(&sandbox, "/bin/true --input in --output out", "jetmill job");
+}
+
+#[test]
+fn a_cluster_refuses_alike() {
+    let cluster = Cluster::start(Backend::Minio, 1);
+    let [input, gone, output] = ["in", "gone", "out"].map(|name| cluster.url(name));
+    cluster.write(format!("{input}/a.txt"), "a");
+    let submit = |input, output| cluster.jetmill(format!("submit sort --input {input} --output {output}"));
+    submit(&gone, &output).exits(2).says("gone does not exist");
+    assert_eq!(cluster.files(&output), [""; 0]);
+
+    cluster.write(format!("{output}/mine"), "a");
+    submit(&input, &output).exits(2).says("out already exists");
+    assert_eq!(cluster.files(&output), ["mine"]);
+}
