@@ -54,7 +54,7 @@ impl JobFiles {
             (Ok(done), _) => done,
             (Err(error @ StorageError::Fenced), _) => return mailbox.send(Message::Broken(error)),
             (Err(StorageError::StagedFileLost(attempts)), Chore::Publish { gate, .. }) => {
-                Done::Missing(gate, vec![attempts])
+                Done::Missing(gate, attempts)
             }
             (Err(error), Chore::Lock { .. } | Chore::Open { .. } | Chore::Publish { .. }) => {
                 Done::Failed(error.to_string())
