@@ -1,1 +1,50 @@
-fn main() {}
+//! The `jetmill` binary: the only place where the client, the coordinator and the worker meet.
+
+mod cli;
+mod commands;
+mod engine;
+mod logging;
+mod servers;
+
+use std::env;
+use std::process::ExitCode;
+
+use clap::Parser;
+use jetmill_client::{ClientError, Result, Site, terminal};
+use jetmill_protocol::task;
+
+use crate::cli::Cli;
+use crate::engine::Engine;
+
+/// This process only moves messages. The data is handled in task processes.
+const RUNTIME_THREADS: usize = 2;
+
+fn main() -> ExitCode {
+    // Workers start these two for every task process, and neither wants settings, logging or a runtime.
+    match env::args_os().nth(1) {
+        Some(word) if word == task::SUBCOMMAND => return jetmill_jobs::serve_task(),
+        Some(word) if word == jetmill_worker::SUPERVISE => return jetmill_worker::supervise(),
+        _ => {}
+    }
+    run(Cli::parse_from(cli::arguments())).unwrap_or_else(|error| {
+        terminal::complain(&error);
+        error.exit_code().into()
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    let settings = cli.settings().map_err(refusal)?;
+    logging::start(settings.log_format, cli.global.log_level, cli.command.is_server());
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(RUNTIME_THREADS).enable_all().build()?;
+    let engine = Engine::default();
+    let site = Site { settings, embed: engine.starter() };
+    let result = runtime.block_on(engine.attend(cli.command.run(&site)));
+    // An interrupted upload may still hold a thread, and is not worth waiting for.
+    runtime.shutdown_background();
+    result
+}
+
+fn refusal(error: impl ToString) -> ClientError {
+    ClientError::Refused(error.to_string())
+}

@@ -2,19 +2,32 @@
 //! its checks.
 
 use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use jetmill_config::BlobId;
+use jetmill_config::{BlobId, FileKind, ShippedFile};
 use jetmill_storage::{Location, Object, ReadAhead, Store, block_on};
+use tempfile::TempPath;
+use tokio::task::spawn_blocking;
 
 use crate::{ClientError, Result};
 
 const READ_AHEAD: ReadAhead = ReadAhead::within(24 << 20);
 const CONCURRENT_UPLOADS: usize = 4;
+const ARCHIVES: [(&str, FileKind); 6] = [
+    (".tar.gz", FileKind::TarGz),
+    (".tgz", FileKind::TarGz),
+    (".tar", FileKind::Tar),
+    (".zip", FileKind::Zip),
+    (".jar", FileKind::Zip),
+    (".whl", FileKind::Zip),
+];
 
 #[derive(Debug, Default)]
 pub struct Blobs {
     sources: BTreeMap<Location, (BlobId, Object)>,
+    /// The archive that each shipped directory was packed into.
+    packed: BTreeMap<Location, TempPath>,
 }
 
 impl Blobs {
@@ -24,10 +37,37 @@ impl Blobs {
             return Ok(blob.clone());
         }
         let source = file.clone();
-        let hashed = tokio::task::spawn_blocking(move || hash(&source)).await;
-        let (blob, object) = hashed.map_err(std::io::Error::from)?.map_err(ClientError::into_refusal)?;
+        let hashed = spawn_blocking(move || hash(&source)).await;
+        let (blob, object) = hashed.map_err(io::Error::from)?.map_err(ClientError::into_refusal)?;
         self.sources.insert(file.clone(), (blob.clone(), object));
         Ok(blob)
+    }
+
+    /// Makes a file or directory appear as `name` in each task's working directory. With `unpack`, the file
+    /// is an archive, and `name` the folder that holds its contents.
+    pub async fn ship(&mut self, source: &Location, name: &str, unpack: bool) -> Result<ShippedFile> {
+        let (file, kind) = if source.stat().await?.is_some_and(|entry| entry.is_directory) {
+            (self.pack(source).await?, FileKind::Tar)
+        } else if unpack {
+            let (_, kind) = split_archive_name(&source.name()).ok_or_else(|| {
+                ClientError::Refused(format!(
+                    "the archive {source} is not a .tar, .tar.gz, .tgz or .zip file"
+                ))
+            })?;
+            (source.clone(), kind)
+        } else {
+            (source.clone(), FileKind::Plain)
+        };
+        Ok(ShippedFile { name: name.to_owned(), blob: self.add(&file).await?, kind })
+    }
+
+    async fn pack(&mut self, directory: &Location) -> Result<Location> {
+        if !self.packed.contains_key(directory) {
+            let source = directory.clone();
+            let archive = spawn_blocking(move || pack(&source)).await.map_err(io::Error::from)??;
+            self.packed.insert(directory.clone(), archive);
+        }
+        Ok(Location::from_path(&self.packed[directory])?)
     }
 
     pub async fn upload(&self, store: &Store) -> Result<()> {
@@ -46,9 +86,30 @@ fn hash(file: &Location) -> Result<(BlobId, Object)> {
     let refusal = |problem| ClientError::Refused(format!("cannot ship {file}: {problem}"));
     let entry = block_on(file.stat())?.ok_or_else(|| refusal("it does not exist"))?;
     if entry.is_directory {
-        return Err(refusal("it is a directory. Pack it with tar or zip, and ship that as an archive"));
+        return Err(refusal("it is a directory"));
     }
     let object = entry.into_object();
     let hash = blake3::Hasher::new().update_reader(object.stream(0..object.size, READ_AHEAD)?)?.finalize();
     Ok((BlobId(hash.to_hex().to_string()), object))
+}
+
+/// Leaves out times and owners, so that the same files give the same blob.
+fn pack(directory: &Location) -> Result<TempPath> {
+    let (file, path) = tempfile::NamedTempFile::new()?.into_parts();
+    let mut archive = tar::Builder::new(BufWriter::new(file));
+    for entry in block_on(directory.files())? {
+        let name = entry.location.below(directory).unwrap_or_default();
+        let mut header = tar::Header::new_gnu();
+        header.set_size(entry.size);
+        header.set_mode(0o755);
+        archive.append_data(&mut header, name, entry.into_object().stream(0..u64::MAX, READ_AHEAD)?)?;
+    }
+    archive.into_inner()?.flush()?;
+    Ok(path)
+}
+
+/// An archive's name without its extension, and what the extension says.
+pub(crate) fn split_archive_name(name: &str) -> Option<(&str, FileKind)> {
+    let lower = name.to_ascii_lowercase();
+    ARCHIVES.iter().find_map(|&(extension, kind)| Some((&name[..lower.strip_suffix(extension)?.len()], kind)))
 }

@@ -3,16 +3,24 @@
 mod blobs;
 mod checks;
 pub mod command_args;
+pub mod commands;
+mod delivery;
 mod error;
 pub mod format_args;
 pub mod hadoop;
+mod job;
+mod progress;
+mod report;
 mod session;
 mod site;
 mod submit;
+mod table;
 pub mod terminal;
+mod upload;
 
 pub use blobs::Blobs;
 pub use error::{ClientError, Result};
+pub use job::JobArgs;
 pub use session::Session;
 pub use site::{Embed, Embedded, Purpose, Site};
 pub use submit::Draft;

@@ -27,11 +27,13 @@ pub struct Session {
     store: Store,
     /// What the worker in this process has. `None` on a cluster.
     embedded: Option<Resources>,
+    /// The id that a cluster's coordinator finds in the store.
+    store_id: Option<String>,
 }
 
 impl Session {
     pub(crate) fn embedded(embedded: Embedded, store: Store) -> Self {
-        Self { bus: embedded.bus, store, embedded: Some(embedded.capacity) }
+        Self { bus: embedded.bus, store, embedded: Some(embedded.capacity), store_id: None }
     }
 
     /// Learns the store from the coordinator.
@@ -45,7 +47,22 @@ impl Session {
             )
             })?;
         let Response::Welcome(welcome) = hello? else { return Err(unexpected()) };
-        Ok(Self { bus, store: Store::at(&welcome.store)?, embedded: None })
+        Ok(Self { bus, store: Store::at(&welcome.store)?, embedded: None, store_id: Some(welcome.store_id) })
+    }
+
+    /// Refuses to go on unless this process sees the store that its coordinator does.
+    pub async fn check_store(&self) -> Result<()> {
+        let root = self.store.root();
+        let refusal = |problem: String| ClientError::Refused(format!("cannot use the store: {problem}"));
+        root.probe().await.map_err(|error| refusal(error.to_string()))?;
+        if self.store_id.is_some() && self.store.id().await? != self.store_id {
+            let remedy = match root.as_path() {
+                Some(_) => "a store on disk must be mounted at the same path everywhere",
+                None => "check AWS_ENDPOINT_URL",
+            };
+            return Err(refusal(format!("{root} is not here what it is to the coordinator; {remedy}")));
+        }
+        Ok(())
     }
 
     pub fn bus(&self) -> &Arc<dyn Bus> {

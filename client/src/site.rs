@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use jetmill_bus::Bus;
+use jetmill_bus::{Bus, NatsBus};
 use jetmill_config::Resources;
 use jetmill_config::settings::Settings;
 use jetmill_storage::Store;
@@ -17,7 +17,7 @@ pub struct Site {
 }
 
 /// Starts a coordinator in this process and, to run jobs, a worker. Only the binary knows those crates.
-pub type Embed = Box<dyn Fn(&Settings, &Store, Purpose) -> Embedded>;
+pub type Embed = Box<dyn Fn(&Settings, &Store, Purpose) -> Result<Embedded>>;
 
 pub struct Embedded {
     pub bus: Arc<dyn Bus>,
@@ -56,11 +56,12 @@ impl Site {
     /// Leaves any cluster aside.
     pub fn embed(&self, purpose: Purpose) -> Result<Session> {
         let store = self.embedded_store()?;
-        Ok(Session::embedded((self.embed)(&self.settings, &store, purpose), store))
+        Ok(Session::embedded((self.embed)(&self.settings, &store, purpose)?, store))
     }
 
     async fn join_cluster(&self) -> Result<Session> {
-        Session::join(Arc::new(jetmill_bus::ChannelBus::default())).await
+        let bus = NatsBus::connect(&self.settings.nats, false).await;
+        Session::join(Arc::new(bus.map_err(|error| ClientError::Refused(error.to_string()))?)).await
     }
 
     fn embedded_store(&self) -> Result<Store> {

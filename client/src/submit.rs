@@ -3,7 +3,7 @@
 use jetmill_config::{DEFAULT_POOL, JobSpec};
 use jetmill_protocol::{Format, JobId, JobStatus, Request};
 
-use crate::{Blobs, ClientError, Result, Session, checks};
+use crate::{Blobs, ClientError, Result, Session, checks, delivery, note, upload};
 
 /// A job as its user gave it: every URL is absolute, but nothing is checked or uploaded yet.
 #[derive(Debug)]
@@ -26,27 +26,70 @@ impl Session {
     /// failed status.
     pub async fn submit(&self, draft: Draft) -> Result<JobStatus> {
         let job = draft.id;
-        self.put_job(draft).await.map_err(ClientError::into_refusal)?;
+        self.put_job(draft).await?;
+        self.start(job).await
+    }
+
+    pub(crate) async fn start(&self, job: JobId) -> Result<JobStatus> {
         self.insist(&Request::Submit { job }).await
     }
 
-    /// Shows `observe` the job's status a few times a second, up to and including the last.
+    pub(crate) async fn resume(&self, job: JobId) -> Result<JobStatus> {
+        if let Some(capacity) = self.embedded_capacity()
+            && let Some(spec) = self.store().spec(job).get_decoded().await?
+        {
+            checks::check_fit(&spec, capacity)?;
+        }
+        self.insist(&Request::Resume { job }).await
+    }
+
+    /// Shows `observe` the job's status a few times a second, up to and including the last. Then
+    /// fetches any output that was meant for this machine.
     pub async fn follow(&self, job: JobId, mut observe: impl FnMut(&JobStatus)) -> Result<JobStatus> {
         loop {
-            let status = self.insist(&Request::Watch { job }).await?;
+            let mut status = self.insist(&Request::Watch { job }).await?;
             observe(&status);
             if status.state.has_ended() {
+                delivery::fetch(self.store(), &mut status).await?;
                 return Ok(status);
             }
         }
     }
 
-    async fn put_job(&self, mut draft: Draft) -> Result<()> {
+    /// Puts all that the job needs in the store.
+    pub(crate) async fn put_job(&self, draft: Draft) -> Result<()> {
+        self.try_put_job(draft).await.map_err(ClientError::into_refusal)
+    }
+
+    /// Deletes what has been put in the store for a job that was never started.
+    pub(crate) async fn withdraw(&self, job: JobId) {
+        let store = self.store();
+        if let Err(error) = store.delete_work(job).await.and(store.job(job).delete_tree().await) {
+            note!("cannot delete what was uploaded: {error}");
+        }
+    }
+
+    async fn try_put_job(&self, mut draft: Draft) -> Result<()> {
+        self.check_store().await?;
         if self.is_embedded() {
             draft.spec.pool = DEFAULT_POOL.to_owned();
         }
         checks::check(self, draft.id, &draft.spec).await?;
-        draft.blobs.upload(self.store()).await?;
-        Ok(self.store().spec(draft.id).put(draft.spec.encode()).await?)
+        let uploaded = self.upload(&mut draft).await;
+        if uploaded.is_err() {
+            self.withdraw(draft.id).await;
+        }
+        uploaded
+    }
+
+    async fn upload(&self, draft: &mut Draft) -> Result<()> {
+        let (store, job) = (self.store(), draft.id);
+        // Workers that share a store on disk share a file system. With one in S3, they may be anywhere.
+        if !self.is_embedded() && !draft.shared_disk && store.root().as_path().is_none() {
+            delivery::redirect_outputs(store, job, &mut draft.spec).await?;
+            upload::upload_inputs(store, job, &mut draft.spec).await?;
+        }
+        draft.blobs.upload(store).await?;
+        Ok(store.spec(job).put(draft.spec.encode()).await?)
     }
 }

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use indicatif::MultiProgress;
+use indicatif::{MultiProgress, ProgressDrawTarget};
 
-use crate::Result;
+use crate::{ClientError, Result};
 
 /// Every bar on stderr, so that a line can be written above them.
 pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -17,9 +18,29 @@ macro_rules! note {
     ($($argument:tt)*) => { $crate::terminal::note(&format!($($argument)*)) };
 }
 
+static NOTES_ARE_LOGGED: AtomicBool = AtomicBool::new(false);
+
+/// Turns notes into log events and hides the bars, so that a program can parse every line of stderr.
+pub fn log_notes() {
+    NOTES_ARE_LOGGED.store(true, Ordering::Relaxed);
+    BARS.set_draw_target(ProgressDrawTarget::hidden());
+}
+
 pub fn note(text: &str) {
+    if NOTES_ARE_LOGGED.load(Ordering::Relaxed) {
+        return tracing::info!("{text}");
+    }
     // With stderr gone, there is nobody left to tell.
     let _ = BARS.suspend(|| io::stderr().write_all(format!("{}\n", block(text)).as_bytes()));
+}
+
+/// Says why the command is about to exit.
+pub fn complain(error: &ClientError) {
+    match error {
+        ClientError::PipeClosed => {}
+        _ if NOTES_ARE_LOGGED.load(Ordering::Relaxed) => tracing::error!("{error}"),
+        _ => note(&format!("error: {error}")),
+    }
 }
 
 /// Writes a result, and a newline, to stdout.

@@ -2,12 +2,15 @@
 
 pub mod command;
 pub mod format;
+mod load;
 mod resources;
 pub mod settings;
 mod size;
 mod spec;
 mod validate;
 
+pub use humantime::parse_duration;
+pub use load::{SettingsError, line_at};
 pub use resources::Resources;
 pub use size::Size;
 pub use spec::{

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -13,9 +14,30 @@ use crate::{DEFAULT_POOL, Size};
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
     pub store: Option<String>,
+    pub log_format: LogFormat,
     pub nats: NatsSettings,
     pub coordinator: CoordinatorSettings,
     pub worker: WorkerSettings,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+impl FromStr for LogFormat {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "text" => Ok(Self::Text),
+            "json" => Ok(Self::Json),
+            _ => Err("the log format is `text` or `json`"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -52,7 +52,7 @@ impl JobSpec {
 }
 
 impl StepSpec {
-    fn validate(&self, index: StepIndex) -> Result<(), SpecError> {
+    pub fn validate(&self, index: StepIndex) -> Result<(), SpecError> {
         require(!self.inputs.is_empty(), || "there is no input: give --input".into())?;
         require(self.after.iter().all(|&earlier| earlier < index), || "it reads a later step".into())?;
         require(self.reducers.is_none_or(|count| count <= MAX_REDUCERS), || {
@@ -63,6 +63,7 @@ impl StepSpec {
             format!("--task-memory is {}, and must be at least {MIN_TASK_MEMORY}", self.task.memory)
         })?;
         require(self.task.cpus > 0, || "--task-cpus must be at least 1".into())?;
+        self.output.format.validate()?;
         for (name, value) in &self.env {
             require(!name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0'), || {
                 format!("`{name}` cannot be set as an environment variable")

@@ -1,0 +1,9 @@
+//! The commands that act on jobs. Results go to stdout, and everything else to stderr.
+
+mod list;
+mod logs;
+mod run;
+
+pub use list::{JobsArgs, WorkersArgs};
+pub use logs::LogsArgs;
+pub use run::{Interrupts, Launch, OneJob};

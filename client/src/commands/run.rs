@@ -1,0 +1,158 @@
+//! `run`, `submit`, `resume`, `wait`, `status` and `cancel`.
+
+use std::io;
+use std::process::ExitCode;
+
+use jetmill_protocol::{JobId, JobState, JobStatus};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::progress::Progress;
+use crate::terminal::{print, print_json};
+use crate::{Draft, Result, Session, delivery, note, report};
+
+/// What a shell reports for a program that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+#[derive(Debug, clap::Args)]
+pub struct OneJob {
+    /// The job's id, or a unique prefix of it
+    pub job: String,
+    /// Print the job's status as one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl OneJob {
+    pub async fn status(&self, session: &Session) -> Result<()> {
+        let mut status = session.status(session.find(&self.job).await?).await?;
+        if delivery::is_pending(session.store(), &mut status).await? && status.state == JobState::Succeeded {
+            note!("the output is still in the store. To fetch it: jetmill wait {}", status.id);
+        }
+        if self.json { print_json(&status) } else { print(&report::details(&status)) }
+    }
+
+    pub async fn wait(&self, session: &Session) -> Result<ExitCode> {
+        let mut interrupts = Interrupts::listen()?;
+        let job = session.find(&self.job).await?;
+        match interrupts.allow(follow(session, job, self.json)).await {
+            Some(ended) => ended,
+            None => Ok(leave_running(job)),
+        }
+    }
+
+    pub async fn cancel(&self, session: &Session) -> Result<()> {
+        let status = session.cancel(session.find(&self.job).await?).await?;
+        match status.state {
+            JobState::Cancelled => note!("{}", report::headline(&status)),
+            state => note!("{} had already {}", report::title(&status), state.name()),
+        }
+        if self.json { print_json(&status) } else { Ok(()) }
+    }
+
+    pub async fn resume(&self, session: &Session, detach: bool) -> Result<ExitCode> {
+        let job = session.find(&self.job).await?;
+        let launch = Launch { json: self.json, detach };
+        launch.start(session, job, session.resume(job), Interrupts::listen()?).await
+    }
+}
+
+/// How a job is started.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch {
+    pub json: bool,
+    pub detach: bool,
+}
+
+impl Launch {
+    pub async fn submit(self, session: &Session, draft: Draft) -> Result<ExitCode> {
+        let (job, mut interrupts) = (draft.id, Interrupts::listen()?);
+        let Some(put) = interrupts.allow(session.put_job(draft)).await else {
+            note!("interrupted: the job was not submitted");
+            interrupts.allow(session.withdraw(job)).await;
+            return Ok(INTERRUPTED.into());
+        };
+        put?;
+        self.start(session, job, session.start(job), interrupts).await
+    }
+
+    async fn start(
+        self,
+        session: &Session,
+        job: JobId,
+        request: impl Future<Output = Result<JobStatus>>,
+        mut interrupts: Interrupts,
+    ) -> Result<ExitCode> {
+        let run = async {
+            let status = request.await?;
+            if matches!(status.state, JobState::Failed | JobState::Cancelled) {
+                return conclude(&status, self.json);
+            }
+            if self.detach {
+                if self.json { print_json(&status) } else { print(&job.to_string()) }?;
+                return Ok(ExitCode::SUCCESS);
+            }
+            note!("{} has started", report::title(&status));
+            follow(session, job, self.json).await
+        };
+        match interrupts.allow(run).await {
+            Some(ended) => ended,
+            None if session.is_embedded() => {
+                note!("interrupted. To continue from the finished tasks: jetmill resume {job}");
+                Ok(INTERRUPTED.into())
+            }
+            None => Ok(leave_running(job)),
+        }
+    }
+}
+
+async fn follow(session: &Session, job: JobId, json: bool) -> Result<ExitCode> {
+    let mut progress = Progress::new();
+    let status = session.follow(job, move |status| progress.show(status)).await?;
+    conclude(&status, json)
+}
+
+fn conclude(status: &JobStatus, json: bool) -> Result<ExitCode> {
+    note!("{}", report::ending(status, !json));
+    match if json { print_json(status) } else { Ok(()) } {
+        // A reader that has gone must not turn a failed job into a success.
+        Ok(()) | Err(crate::ClientError::PipeClosed) => {}
+        Err(error) => return Err(error),
+    }
+    Ok(ExitCode::from(match status.state {
+        JobState::Succeeded => 0,
+        _ if report::is_refused(status) => 2,
+        _ => 1,
+    }))
+}
+
+fn leave_running(job: JobId) -> ExitCode {
+    note!("job {job} goes on.\n  To follow it: jetmill wait {job}\n  To stop it:   jetmill cancel {job}");
+    INTERRUPTED.into()
+}
+
+/// Ctrl-C and SIGTERM, which from now on no longer end the process by themselves.
+pub struct Interrupts {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Interrupts {
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
+    }
+
+    pub async fn next(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+        }
+    }
+
+    /// Does `work`, unless a signal comes first.
+    pub async fn allow<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            result = work => Some(result),
+            () = self.next() => None,
+        }
+    }
+}

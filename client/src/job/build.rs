@@ -1,0 +1,181 @@
+//! Turning a job file and the command line into a [`Draft`]. A job given by flags alone has an empty file.
+
+use std::cell::Cell;
+use std::path::Path;
+
+use jetmill_config::{JobSpec, Program, ShippedFile, StepIndex, StepSpec, nearest};
+use jetmill_protocol::JobId;
+use jetmill_storage::Store;
+
+use super::file::Section;
+use super::flags::{StepFlags, WholeJobFlags};
+use super::places::locate;
+use super::setting::{Layers, Setting};
+use super::{Mistake, rebase};
+use crate::blobs::split_archive_name;
+use crate::command_args::CommandArgs;
+use crate::{Blobs, Draft};
+
+const MAX_LABEL_CHARS: usize = 60;
+
+pub(super) struct Builder<'a> {
+    pub job: JobId,
+    pub store: &'a Store,
+    pub built_in: &'a [&'a str],
+    /// Where the file's relative paths start.
+    pub directory: &'a Path,
+    pub top: &'a Section,
+    /// In running order. A job without `[steps]` has one, with no name and no settings of its own.
+    pub steps: &'a [Section],
+    /// From the command line.
+    pub given: &'a [Setting],
+    pub built: Vec<StepSpec>,
+    pub blobs: Blobs,
+    pub job_input_is_used: Cell<bool>,
+    pub job_output_is_used: Cell<bool>,
+}
+
+impl<'a> Builder<'a> {
+    pub async fn build(mut self, file_label: Option<String>) -> Result<Draft, Mistake> {
+        let shared = self.layers(self.top);
+        let program = ["job", "map", "combine", "reduce"].into_iter().find_map(|key| shared.get(key));
+        if let Some(program) = program.filter(|_| self.has_named_steps()) {
+            return Err(program.mistake(format_args!("{} belongs in one of the steps", program.name())));
+        }
+        for (index, step) in (0..).zip(self.steps) {
+            let built = self.step(step, index).await?;
+            self.built.push(built);
+        }
+        self.check_nothing_is_ignored()?;
+
+        let flags: WholeJobFlags = shared.parse(None)?;
+        let name = flags.name.or(file_label).unwrap_or_else(|| self.built[0].name.clone());
+        let mut spec = JobSpec::new(name, self.built);
+        spec.pool = flags.pool.unwrap_or(spec.pool);
+        spec.max_attempts = flags.max_attempts.unwrap_or(spec.max_attempts);
+        spec.task_timeout = flags.task_timeout.unwrap_or(spec.task_timeout);
+        spec.backups = !flags.no_backups;
+        spec.overwrite = flags.overwrite;
+        Ok(Draft { id: self.job, spec, blobs: self.blobs, shared_disk: flags.shared_disk })
+    }
+
+    pub fn layers(&self, step: &'a Section) -> Layers<'a> {
+        match std::ptr::eq(step, self.top) {
+            true => Layers::new(&[&self.top.settings, self.given]),
+            false => Layers::new(&[&self.top.settings, &step.settings, self.given]),
+        }
+    }
+
+    fn has_named_steps(&self) -> bool {
+        self.steps[0].line.is_some()
+    }
+
+    async fn step(&mut self, step: &'a Section, index: StepIndex) -> Result<StepSpec, Mistake> {
+        let layers = self.layers(step);
+        let (program, label) = self.program(step).await?;
+        let (mut inputs, after) = self.inputs(step)?;
+        let flags: StepFlags = layers.parse_adding_lists(step.line)?;
+        inputs.iter_mut().for_each(|input| input.recursive = !flags.no_recursion);
+
+        let name = if self.has_named_steps() { step.name.clone() } else { label };
+        let mut spec = StepSpec::new(name, program, inputs, self.output(step, index)?);
+        spec.after = after;
+        spec.reducers = flags.reducers;
+        spec.split_size = flags.split_size;
+        spec.pack_files = !flags.no_packing;
+        spec.task.memory = flags.task_memory.unwrap_or(spec.task.memory);
+        spec.task.cpus = flags.task_cpus.unwrap_or(spec.task.cpus);
+        spec.params.extend(flags.param);
+        spec.env.extend(flags.env);
+        for (key, paths) in [("file", &flags.file), ("archive", &flags.archive)] {
+            for path in paths {
+                let line = layers.find(key, |value| value == path).and_then(|setting| setting.line);
+                let file =
+                    self.ship(path, key == "archive").await.map_err(|error| Mistake::at(line, error))?;
+                if !spec.files.contains(&file) {
+                    spec.files.push(file);
+                }
+            }
+        }
+        spec.validate(index).map_err(|error| Mistake::at(step.line, error))?;
+        Ok(spec)
+    }
+
+    /// What the step runs, and a short name for that.
+    async fn program(&mut self, step: &'a Section) -> Result<(Program, String), Mistake> {
+        let layers = self.layers(step);
+        // In a pipeline, the shared options of commands are meant only for the steps that are commands.
+        let own = if self.has_named_steps() { Layers::new(&[&step.settings]) } else { layers.clone() };
+        match (own.get("job"), own.any_of::<CommandArgs>()) {
+            (Some(job), None) => self.named_program(job).await,
+            (Some(job), Some(option)) => Err(option.mistake(format_args!(
+                "{} is for jobs made of commands, and cannot go with `{}`",
+                option.name(),
+                job.value()
+            ))),
+            (None, option) => {
+                let inputs = if step.inputs.is_empty() { &self.top.inputs } else { &step.inputs };
+                let mapper = inputs.iter().find_map(|input| Layers::new(&[&input.settings]).get("map"));
+                let first = own.get("map").or(own.get("reduce")).or(mapper).or(option);
+                let first = first.ok_or_else(|| self.nothing_to_run(step))?;
+                let commands = layers.parse::<CommandArgs>(step.line)?.to_spec();
+                let commands = commands.map_err(|error| Mistake::at(step.line, error))?;
+                let words: Vec<_> = first.value().split_whitespace().collect();
+                Ok((
+                    Program::Commands(commands.into()),
+                    words.join(" ").chars().take(MAX_LABEL_CHARS).collect(),
+                ))
+            }
+        }
+    }
+
+    fn nothing_to_run(&self, step: &Section) -> Mistake {
+        let remedy = match step.line {
+            Some(_) => format!("give step `{}` a `job` or a `map`", step.name),
+            None => format!(
+                "name a built-in job ({}), a ./rust-job or a job.toml, or give --map",
+                self.built_in.join(", ")
+            ),
+        };
+        Mistake::at(step.line, format_args!("there is nothing to run: {remedy}"))
+    }
+
+    async fn named_program(&mut self, job: &Setting) -> Result<(Program, String), Mistake> {
+        let name = job.value();
+        if self.built_in.contains(&name) {
+            return Ok((Program::BuiltIn { name: name.to_owned() }, name.to_owned()));
+        }
+        let path = if job.line.is_some() { rebase(self.directory, name) } else { name.to_owned() };
+        if !name.contains('/') && !Path::new(&path).is_file() {
+            let meant = nearest(name, self.built_in.iter().copied()).unwrap_or_default();
+            return Err(job.mistake(format_args!(
+                "there is no built-in job or file `{name}`: did you mean `{meant}`? The built-in jobs are {}",
+                self.built_in.join(", ")
+            )));
+        }
+        let executable = locate(&path, job.line)?;
+        let blob = self.blobs.add(&executable).await.map_err(|error| job.mistake(error))?;
+        Ok((Program::Executable { name: executable.name(), blob }, executable.name()))
+    }
+
+    async fn ship(&mut self, argument: &str, unpack: bool) -> crate::Result<ShippedFile> {
+        let renamed = argument.rsplit_once('#').filter(|_| !Path::new(argument).exists());
+        let source = jetmill_storage::Location::parse(renamed.map_or(argument, |(path, _)| path))?;
+        let own_name = source.name();
+        let stem = split_archive_name(&own_name).filter(|_| unpack).map(|(stem, _)| stem);
+        let name = renamed.map(|(_, name)| name).or(stem).unwrap_or(&own_name);
+        self.blobs.ship(&source, name, unpack).await
+    }
+
+    fn check_nothing_is_ignored(&self) -> Result<(), Mistake> {
+        if let Some(input) = self.top.inputs.first().filter(|_| !self.job_input_is_used.get()) {
+            return Err(Mistake::at(input.line, "no step reads the job's input: each names its own"));
+        }
+        match self.layers(self.top).get("output").filter(|_| !self.job_output_is_used.get()) {
+            Some(output) => {
+                Err(output.mistake("no step writes the job's output: each last step names its own"))
+            }
+            None => Ok(()),
+        }
+    }
+}

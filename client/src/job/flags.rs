@@ -1,0 +1,106 @@
+//! The flags that describe a job. Each long name is also a key of `job.toml`.
+
+use std::time::Duration;
+
+use clap::{Args, ValueHint, value_parser};
+use jetmill_config::{MAX_REDUCERS, Size, parse_duration};
+
+use crate::command_args::CommandArgs;
+use crate::format_args::{InputFormatArgs, OutputFormatArgs};
+
+// Never built: it gives the command line and `job.toml` their definitions, and the groups are then parsed one
+// by one, for each step.
+#[derive(Args)]
+pub(super) struct AllFlags {
+    #[command(flatten, next_help_heading = "Job")]
+    subject: SubjectFlags,
+    #[command(flatten)]
+    whole: WholeJobFlags,
+    #[command(flatten, next_help_heading = "Tasks")]
+    step: StepFlags,
+    #[command(flatten, next_help_heading = "Command jobs")]
+    commands: CommandArgs,
+    #[command(flatten, next_help_heading = "Input format")]
+    input_format: InputFormatArgs,
+    #[command(flatten, next_help_heading = "Output format")]
+    output_format: OutputFormatArgs,
+}
+
+#[derive(Args)]
+pub(super) struct SubjectFlags {
+    /// A built-in job, a Rust job's executable, or a job.toml. Leave it out to run --map and --reduce
+    #[arg(value_hint = ValueHint::FilePath)]
+    job: Option<String>,
+    /// A file, a directory or a quoted glob, on disk or at s3://. May be repeated
+    #[arg(long, value_name = "URL", value_hint = ValueHint::AnyPath)]
+    input: Vec<String>,
+    /// The directory to write, on disk or at s3://
+    #[arg(long, value_name = "URL", value_hint = ValueHint::DirPath)]
+    output: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct WholeJobFlags {
+    /// Replace an earlier job's output, once the new one is ready
+    #[arg(long)]
+    pub overwrite: bool,
+    /// What lists and the dashboard call the job
+    #[arg(long)]
+    pub name: Option<String>,
+    /// The pool of workers to run on. `run` has only its own worker [default: default]
+    #[arg(long, value_name = "NAME")]
+    pub pool: Option<String>,
+    /// How often one task may fail before the job does [default: 4]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub max_attempts: Option<u32>,
+    /// How long a task may make no progress; 0 is for ever [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub task_timeout: Option<Duration>,
+    /// Never start a second attempt beside a slow one, as for tasks with side effects
+    #[arg(long)]
+    pub no_backups: bool,
+    /// The workers see this machine's paths: copy nothing through an S3 store
+    #[arg(long)]
+    pub shared_disk: bool,
+}
+
+#[derive(Args)]
+pub(super) struct StepFlags {
+    /// A parameter for the job. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub param: Vec<(String, String)>,
+    /// An environment variable for the tasks. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    pub env: Vec<(String, String)>,
+    /// A file or directory to put in each task's working directory; PATH#NAME renames it. May be repeated
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    pub file: Vec<String>,
+    /// A tar or zip file to unpack there, in a folder named like it or by PATH#NAME. May be repeated
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
+    pub archive: Vec<String>,
+    /// How many parts to write; 0 skips the reduce [default: from the input's size]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(MAX_REDUCERS)))]
+    pub reducers: Option<u32>,
+    /// How much input one map reads [default: from the input's size]
+    #[arg(long, value_name = "SIZE")]
+    pub split_size: Option<Size>,
+    /// Give each small file a map of its own
+    #[arg(long)]
+    pub no_packing: bool,
+    /// Refuse a directory inside an input directory, instead of reading it
+    #[arg(long)]
+    pub no_recursion: bool,
+    /// The most memory that one task may use [default: 512MiB]
+    #[arg(long, value_name = "SIZE")]
+    pub task_memory: Option<Size>,
+    /// How many of a worker's slots one task fills [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub task_cpus: Option<u32>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
+        _ => Err("write KEY=VALUE"),
+    }
+}

@@ -1,0 +1,175 @@
+//! Where each step reads and writes.
+
+use jetmill_config::{InputSpec, OutputSpec, StepIndex, nearest};
+use jetmill_storage::Location;
+
+use super::build::Builder;
+use super::file::{Input, Section, Source};
+use super::graph::{sources, split_reference};
+use super::setting::{Layers, Setting};
+use super::{Mistake, rebase};
+use crate::format_args::{InputFormatArgs, OutputFormatArgs};
+
+impl Builder<'_> {
+    /// The step's inputs, and the steps that write them.
+    pub(super) fn inputs(&self, step: &Section) -> Result<(Vec<InputSpec>, Vec<StepIndex>), Mistake> {
+        let (mut inputs, mut after) = (Vec::new(), Vec::new());
+        for input in self.expand_inputs(step)? {
+            let (location, layers) = match &input.source {
+                Source::Step(reference) => {
+                    let (name, below) = split_reference(reference);
+                    let earlier = (0..).zip(&self.built).find(|(_, earlier)| earlier.name == name);
+                    let (index, earlier) = earlier.ok_or_else(|| {
+                        Mistake::at(
+                            input.line,
+                            format_args!("only a [steps.NAME] table can read step `{name}`"),
+                        )
+                    })?;
+                    after.push(index);
+                    let url = format!("{}/{below}", earlier.output.url);
+                    (locate(&url, input.line)?, vec![step.settings.as_slice(), &input.settings])
+                }
+                Source::Path(path) => {
+                    let layers =
+                        vec![self.top.settings.as_slice(), &step.settings, self.given, &input.settings];
+                    (self.resolve(step, path, input.line)?, layers)
+                }
+                Source::JobInput => return Err(Mistake::at(input.line, "this input has no `path`")),
+            };
+            let line = input.line.or(step.line);
+            let format: InputFormatArgs = format_layers("input-format", &layers).parse(line)?;
+            inputs.push(InputSpec {
+                format: format.to_format().map_err(|error| Mistake::at(line, error))?,
+                mapper: Layers::new(&[&input.settings]).get("map").map(|map| map.value().to_owned()),
+                ..InputSpec::new(location.to_string())
+            });
+        }
+        after.sort_unstable();
+        after.dedup();
+        Ok((inputs, after))
+    }
+
+    /// Puts the job's own inputs wherever the step asks for them.
+    fn expand_inputs(&self, step: &Section) -> Result<Vec<Input>, Mistake> {
+        let implied = [Input { source: Source::JobInput, line: step.line, settings: Vec::new() }];
+        let mut expanded = Vec::new();
+        for input in if step.inputs.is_empty() { implied.as_slice() } else { &step.inputs } {
+            if !matches!(input.source, Source::JobInput) {
+                expanded.push(input.clone());
+                continue;
+            }
+            if self.top.inputs.is_empty() {
+                let remedy =
+                    if step.line.is_some() { "--input, or give the step a `from`" } else { "--input" };
+                return Err(Mistake::at(input.line, format_args!("there is no input: give {remedy}")));
+            }
+            self.job_input_is_used.set(true);
+            expanded.extend(self.top.inputs.iter().map(|shared| Input {
+                settings: [shared.settings.as_slice(), &input.settings].concat(),
+                ..shared.clone()
+            }));
+        }
+        Ok(expanded)
+    }
+
+    pub(super) fn output(&self, step: &Section, index: StepIndex) -> Result<OutputSpec, Mistake> {
+        let inherited = vec![self.top.settings.as_slice(), &step.settings, self.given];
+        let (location, layers) = if let Some(own) = own_output(step) {
+            (self.resolve(step, own.value(), own.line)?, inherited)
+        } else if self.is_read(step) {
+            (self.store.intermediate_output(self.job, index), vec![step.settings.as_slice()])
+        } else {
+            self.check_only_last(step)?;
+            (self.job_output(step.line)?, inherited)
+        };
+        let format: OutputFormatArgs = format_layers("output-format", &layers).parse(step.line)?;
+        let format = format.to_format().map_err(|error| Mistake::at(step.line, error))?;
+        Ok(OutputSpec { format, ..OutputSpec::new(location.to_string()) })
+    }
+
+    fn is_read(&self, step: &Section) -> bool {
+        self.steps.iter().flat_map(sources).any(|(name, _)| name == step.name)
+    }
+
+    fn check_only_last(&self, step: &Section) -> Result<(), Mistake> {
+        let is_rival = |other: &&Section| other.name != step.name && own_output(other).is_none();
+        let Some(other) = self.steps.iter().filter(is_rival).find(|other| !self.is_read(other)) else {
+            return Ok(());
+        };
+        let (name, other) = (&step.name, &other.name);
+        let remedy = "name one in a `from`, or give it an `output` of its own";
+        Err(Mistake::at(step.line, format_args!("no step reads `{name}` or `{other}`: {remedy}")))
+    }
+
+    fn job_output(&self, line: Option<usize>) -> Result<Location, Mistake> {
+        let output = self.layers(self.top).get("output");
+        let output = output.ok_or_else(|| Mistake::at(line, "there is no output: give --output"))?;
+        if output.line.is_some() && output.value().contains("${output}") {
+            return Err(output.mistake("the job's output cannot be made from itself"));
+        }
+        self.job_output_is_used.set(true);
+        self.resolve(self.top, output.value(), output.line)
+    }
+
+    /// Fills in a path's parameters, and makes it absolute. One from the command line is taken as it is.
+    fn resolve(&self, step: &Section, path: &str, line: Option<usize>) -> Result<Location, Mistake> {
+        if line.is_none() {
+            return locate(path, line);
+        }
+        let (mut filled, mut rest, mut starts_in_file) = (String::new(), path, true);
+        while let Some((before, reference)) = rest.split_once("${") {
+            let (name, after) = reference
+                .split_once('}')
+                .ok_or_else(|| Mistake::at(line, format_args!("`{path}` lacks a closing brace")))?;
+            let (value, value_line) = self.parameter(step, name, line)?;
+            if filled.is_empty() && before.is_empty() {
+                starts_in_file = value_line.is_some();
+            }
+            filled.extend([before, &value]);
+            rest = after;
+        }
+        filled += rest;
+        locate(&if starts_in_file { rebase(self.directory, &filled) } else { filled }, line)
+    }
+
+    /// A parameter's value, and the line that gave it.
+    fn parameter(
+        &self,
+        step: &Section,
+        name: &str,
+        line: Option<usize>,
+    ) -> Result<(String, Option<usize>), Mistake> {
+        if name == "output" {
+            return Ok((self.job_output(line)?.to_string(), None));
+        }
+        let layers = [&self.top.settings, &step.settings, self.given];
+        let settings = layers.into_iter().flatten().filter(|setting| setting.key == "param");
+        let params = settings.flat_map(|setting| {
+            setting.values.iter().filter_map(|pair| Some((pair.split_once('=')?, setting.line)))
+        });
+        if let Some(((_, value), line)) = params.clone().rfind(|((key, _), _)| *key == name) {
+            return Ok((value.to_owned(), line));
+        }
+        let meant = nearest(name, params.map(|((key, _), _)| key));
+        let advice = meant.map(|meant| format!(", or did you mean `{meant}`?")).unwrap_or_default();
+        Err(Mistake::at(
+            line,
+            format_args!("there is no parameter `{name}`: give --param {name}=VALUE{advice}"),
+        ))
+    }
+}
+
+pub(super) fn locate(url: &str, line: Option<usize>) -> Result<Location, Mistake> {
+    Location::parse(url).map_err(|error| Mistake::at(line, error))
+}
+
+fn own_output(step: &Section) -> Option<&Setting> {
+    Layers::new(&[&step.settings]).get("output")
+}
+
+/// Leaves out the layers that chose another format, since their options would not suit the winner.
+fn format_layers<'a>(key: &str, layers: &[&'a [Setting]]) -> Layers<'a> {
+    let choice = |layers: &[&'a [Setting]]| Layers::new(layers).get(key).map(Setting::value);
+    let suits = |layer: &&'a [Setting]| choice(&[layer]).is_none_or(|format| Some(format) == choice(layers));
+    Layers::new(&layers.iter().copied().filter(suits).collect::<Vec<_>>())
+}

@@ -1,0 +1,1 @@
+//! Flags and job files, against the specs that they should give.

@@ -1,0 +1,276 @@
+//! The command line, and the settings that its flags override.
+
+use std::ffi::OsString;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, io};
+
+use clap::{Args, Parser, Subcommand};
+use jetmill_client::JobArgs;
+use jetmill_client::commands::{JobsArgs, LogsArgs, OneJob, WorkersArgs};
+use jetmill_config::settings::{LogFormat, Settings, WorkerSettings};
+use jetmill_config::{SettingsError, Size};
+use tracing::level_filters::LevelFilter;
+
+const SETTINGS_FILE: &str = "jetmill.toml";
+
+/// MapReduce as one binary, on a laptop or on disposable workers
+#[derive(Parser)]
+#[command(
+    name = "jetmill",
+    bin_name = "jetmill",
+    version,
+    after_help = "\
+Examples:
+  jetmill run wordcount --input books --output counts
+  jetmill run --map 'python3 map.py' --reduce ./sum.sh --file map.py --file sum.sh --input logs --output totals
+  jetmill submit job.toml --nats nats://127.0.0.1:4222
+
+Exit codes: 0 succeeded, 1 failed or cancelled, 2 refused before any map ran, 130 interrupted."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: GlobalFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings")]
+pub struct GlobalFlags {
+    /// The cluster's NATS servers, separated by commas [env: JETMILL_NATS]
+    #[arg(long, global = true, value_name = "URL")]
+    nats: Option<String>,
+    /// Which cluster, if several share one NATS [env: JETMILL_CLUSTER]
+    #[arg(long, global = true, value_name = "NAME")]
+    cluster: Option<String>,
+    /// The coordinator's store or the embedded one: a directory or s3://BUCKET/PREFIX [env: JETMILL_STORE]
+    #[arg(long, global = true, value_name = "URL")]
+    store: Option<String>,
+    /// The settings file [env: JETMILL_CONFIG] [default: ./jetmill.toml]
+    #[arg(long, global = true, value_name = "PATH")]
+    config: Option<PathBuf>,
+    /// text or json [env: JETMILL_LOG_FORMAT]
+    #[arg(long, global = true, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+    /// error, warn, info or debug
+    #[arg(long, global = true, value_name = "LEVEL", env = "JETMILL_LOG_LEVEL")]
+    pub log_level: Option<LevelFilter>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a job on this machine, with no server
+    #[command(after_help = job_help("\
+  jetmill run wordcount --input books --output counts
+  jetmill run grep --param pattern='^ERROR' --input 'logs/*.gz' --output errors
+  jetmill run --map 'python3 map.py' --reduce ./sum.sh --file map.py --file sum.sh --input logs --output totals
+  jetmill run job.toml --input s3://bucket/crawl --output index --http"))]
+    Run {
+        #[command(flatten)]
+        machine: MachineFlags,
+        /// Print the job's final status as one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        job: JobArgs,
+    },
+    /// Run a job on a cluster
+    #[command(after_help = job_help("\
+  jetmill submit sort --input s3://bucket/lines --output s3://bucket/sorted
+  job=$(jetmill submit ./my-job --input books --output index --detach) && jetmill wait $job"))]
+    Submit {
+        /// Print only the job's id, and do not wait
+        #[arg(long)]
+        detach: bool,
+        /// Print the job's final status as one JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        job: JobArgs,
+    },
+    /// List jobs, newest first
+    #[command(after_help = "Example:\n  jetmill jobs --state failed --search nightly")]
+    Jobs(JobsArgs),
+    /// Show a job's progress, counters and failure
+    #[command(after_help = "Example:\n  jetmill status 7k3 --json")]
+    Status(OneJob),
+    /// Follow a job to its end, fetch any output meant for this machine, and exit as the job did
+    #[command(after_help = "Example:\n  jetmill wait 7k3 && cat counts/part-*")]
+    Wait(OneJob),
+    /// Print what a job's tasks wrote to stderr
+    #[command(after_help = "Examples:\n  jetmill logs 7k3\n  jetmill logs 7k3 s0-map-00012 --follow")]
+    Logs(LogsArgs),
+    /// Stop a job. It can be resumed
+    #[command(after_help = "Example:\n  jetmill cancel 7k3")]
+    Cancel(OneJob),
+    /// Continue a failed, cancelled or interrupted job from its finished tasks
+    #[command(after_help = "Example:\n  jetmill resume 7k3")]
+    Resume {
+        #[command(flatten)]
+        job: OneJob,
+        /// On a cluster, print only the job's id, and do not wait
+        #[arg(long)]
+        detach: bool,
+        #[command(flatten)]
+        machine: MachineFlags,
+    },
+    /// List a cluster's workers
+    Workers(WorkersArgs),
+    /// Serve the dashboard over a store's history, or over a cluster
+    #[command(after_help = "Example:\n  jetmill dashboard --store s3://bucket/jetmill")]
+    Dashboard {
+        /// Where to listen [default: 127.0.0.1:50030]
+        #[arg(long, value_name = "ADDR", value_parser = address)]
+        http: Option<SocketAddr>,
+    },
+    /// Schedule a cluster's jobs. A second one stands by
+    #[command(
+        after_help = "Example:\n  jetmill coordinator --nats nats://127.0.0.1:4222 --store s3://bucket/jetmill"
+    )]
+    Coordinator {
+        /// Where to serve the dashboard, the JSON API and metrics [default: 127.0.0.1:50030]
+        #[arg(long, value_name = "ADDR", value_parser = address)]
+        http: Option<SocketAddr>,
+    },
+    /// Run a cluster's tasks, until SIGTERM drains it
+    #[command(
+        after_help = "Example:\n  jetmill worker --nats nats://127.0.0.1:4222 --slots 8 --memory 16GiB"
+    )]
+    Worker {
+        #[command(flatten)]
+        capacity: CapacityFlags,
+        /// Take only this pool's jobs [default: default]
+        #[arg(long, value_name = "NAME")]
+        pool: Option<String>,
+        /// How long running attempts may go on after SIGTERM [default: 8s]
+        #[arg(long, value_name = "TIME", value_parser = jetmill_config::parse_duration)]
+        grace: Option<Duration>,
+        /// Where to serve /healthz and /readyz
+        #[arg(long, value_name = "ADDR", value_parser = address)]
+        http: Option<SocketAddr>,
+    },
+    /// Stand in for Hadoop: `version`, `fs ...` or `jar ANY.jar STREAMING-ARGS`
+    #[command(alias = "mapred", disable_help_flag = true)]
+    Hadoop {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(jetmill completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct CapacityFlags {
+    /// How many tasks run at once [default: the CPUs]
+    #[arg(long, value_name = "N")]
+    slots: Option<u32>,
+    /// The memory that they share [default: most of what there is]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// Where shipped files and spills go [default: the temporary directory]
+    #[arg(long, value_name = "PATH")]
+    work_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct MachineFlags {
+    #[command(flatten)]
+    capacity: CapacityFlags,
+    /// Serve the dashboard while the job runs, by default at 127.0.0.1:50030
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub http: Option<Option<SocketAddr>>,
+}
+
+/// The process's arguments. Linked as `hadoop` or `mapred`, the binary is that command.
+pub fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<_> = env::args_os().collect();
+    let name = arguments.first().and_then(|program| Path::new(program).file_name());
+    if name.is_some_and(|name| name == "hadoop" || name == "mapred") {
+        arguments.splice(1..1, ["hadoop".into(), "--".into()]);
+    }
+    arguments
+}
+
+impl Cli {
+    /// A flag beats the environment, which beats the file.
+    pub fn settings(&self) -> Result<Settings, SettingsError> {
+        let flags = &self.global;
+        let variable = |name: &str| Some(env::var_os(name)?.to_string_lossy().into_owned());
+        let named = flags.config.clone().or_else(|| env::var_os("JETMILL_CONFIG").map(PathBuf::from));
+        let file = named.filter(|path| !path.as_os_str().is_empty());
+        let file = file.or_else(|| Some(PathBuf::from(SETTINGS_FILE)).filter(|path| path.exists()));
+        let mut settings = Settings::load(file.as_deref(), variable)?;
+
+        if let Some(url) = &flags.nats {
+            settings.nats.url = (!url.is_empty()).then(|| url.clone().into());
+        } else if flags.store.is_some() && !self.command.needs_cluster() {
+            // The flag says where to look, so it also beats a cluster named in the environment.
+            settings.nats.url = None;
+        }
+        settings.nats.cluster = flags.cluster.clone().unwrap_or(settings.nats.cluster);
+        settings.store = flags.store.clone().or(settings.store);
+        settings.log_format = flags.log_format.unwrap_or(settings.log_format);
+        match &self.command {
+            Command::Run { machine, .. } | Command::Resume { machine, .. } => {
+                machine.capacity.apply(&mut settings.worker);
+                settings.coordinator.http = machine.http.flatten().unwrap_or(settings.coordinator.http);
+            }
+            Command::Coordinator { http } | Command::Dashboard { http } => {
+                settings.coordinator.http = http.unwrap_or(settings.coordinator.http);
+            }
+            Command::Worker { capacity, pool, grace, http } => {
+                let worker = &mut settings.worker;
+                capacity.apply(worker);
+                worker.pool = pool.as_ref().unwrap_or(&worker.pool).clone();
+                worker.grace = grace.unwrap_or(worker.grace);
+                worker.http = http.or(worker.http);
+            }
+            _ => {}
+        }
+        settings.validate()?;
+        Ok(settings)
+    }
+}
+
+impl Command {
+    pub fn is_server(&self) -> bool {
+        matches!(self, Self::Coordinator { .. } | Self::Worker { .. })
+    }
+
+    pub fn needs_cluster(&self) -> bool {
+        self.is_server() || matches!(self, Self::Submit { .. })
+    }
+}
+
+impl CapacityFlags {
+    fn apply(&self, worker: &mut WorkerSettings) {
+        worker.slots = self.slots.or(worker.slots);
+        worker.memory = self.memory.or(worker.memory);
+        worker.work_dir = self.work_dir.clone().or(worker.work_dir.take());
+    }
+}
+
+fn address(text: &str) -> io::Result<SocketAddr> {
+    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or_else(|| io::Error::other("write HOST:PORT, such as 127.0.0.1:50030"))
+}
+
+fn job_help(examples: &str) -> String {
+    let jobs = jetmill_jobs::BUILT_IN.iter().map(|job| format!("  {:19}{}\n", job.name, job.about));
+    format!("Built-in jobs:\n{}\nExamples:\n  {examples}", jobs.collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn no_two_flags_clash() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,65 @@
+//! Connecting each command to what it acts on.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use jetmill_client::commands::Launch;
+use jetmill_client::{Purpose, Result, Site, hadoop};
+
+use crate::cli::{Cli, Command};
+use crate::{refusal, servers};
+
+impl Command {
+    pub async fn run(self, site: &Site) -> Result<ExitCode> {
+        if self.needs_cluster() && !site.is_cluster() {
+            return Err(refusal(
+                "this command needs a cluster: name its NATS server with --nats or JETMILL_NATS. \
+                 `jetmill run` runs a job without one",
+            ));
+        }
+        let inspect = site.connect(Purpose::Inspect);
+        match self {
+            Self::Run { job, machine, json } => {
+                let session = site.embed(Purpose::Run)?;
+                let draft = job.into_draft(session.store(), jetmill_jobs::NAMES).await?;
+                if machine.http.is_some() {
+                    servers::spawn_dashboard(&site.settings, &session).await?;
+                }
+                return Launch { json, detach: false }.submit(&session, draft).await;
+            }
+            Self::Submit { job, detach, json } => {
+                let session = site.connect(Purpose::Run).await?;
+                let draft = job.into_draft(session.store(), jetmill_jobs::NAMES).await?;
+                return Launch { json, detach }.submit(&session, draft).await;
+            }
+            Self::Resume { detach: true, .. } if !site.is_cluster() => {
+                return Err(refusal("--detach needs a cluster: an embedded job runs in this process"));
+            }
+            Self::Resume { job, detach, machine } => {
+                let session = site.connect(Purpose::Run).await?;
+                if machine.http.is_some() {
+                    servers::spawn_dashboard(&site.settings, &session).await?;
+                }
+                return job.resume(&session, detach).await;
+            }
+            Self::Wait(job) => return job.wait(&inspect.await?).await,
+            Self::Hadoop { args } => return hadoop::main(args, site).await,
+            Self::Status(job) => job.status(&inspect.await?).await?,
+            Self::Cancel(job) => job.cancel(&inspect.await?).await?,
+            Self::Logs(logs) => logs.run(&inspect.await?).await?,
+            Self::Jobs(jobs) => jobs.run(&inspect.await?).await?,
+            Self::Workers(workers) => workers.run(&inspect.await?).await?,
+            Self::Dashboard { .. } => servers::dashboard(&site.settings, &inspect.await?).await?,
+            Self::Coordinator { .. } => servers::coordinator(&site.settings).await?,
+            Self::Worker { .. } => servers::worker(&site.settings).await?,
+            Self::Completions { shell } => {
+                // clap_complete panics on a closed pipe.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "jetmill", &mut script);
+                io::stdout().write_all(&script)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,85 @@
+//! Embedded mode: the cluster's own coordinator and worker, in this process, over channels.
+
+use std::fmt::Display;
+use std::sync::{Arc, OnceLock};
+
+use jetmill_bus::{Bus, ChannelBus};
+use jetmill_client::{Embed, Embedded, Purpose, Result};
+use jetmill_config::settings::{Settings, WorkerSettings};
+use jetmill_config::{DEFAULT_POOL, Resources};
+use jetmill_coordinator::Mode;
+use jetmill_storage::Store;
+use jetmill_worker::Control;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::refusal;
+
+/// Idle until a command asks for it.
+#[derive(Clone, Default)]
+pub struct Engine {
+    coordinator: Part,
+    worker: Part,
+    failed: CancellationToken,
+}
+
+#[derive(Clone, Default)]
+struct Part {
+    task: TaskTracker,
+    stop: CancellationToken,
+    failure: Arc<OnceLock<String>>,
+}
+
+impl Engine {
+    pub fn starter(&self) -> Embed {
+        let engine = self.clone();
+        Box::new(move |settings, store, purpose| engine.start(settings, store, purpose))
+    }
+
+    /// Runs `command`, and then stops whatever it started.
+    pub async fn attend<T>(&self, command: impl Future<Output = Result<T>>) -> Result<T> {
+        let result = self.failed.run_until_cancelled(command).await;
+        // The worker goes first, so that it can hand its attempts back.
+        for part in [&self.worker, &self.coordinator] {
+            part.stop.cancel();
+            part.task.close();
+            part.task.wait().await;
+        }
+        // A command that fails with its engine knows only that nobody answered.
+        match (result, self.coordinator.failure.get().or(self.worker.failure.get())) {
+            (Some(Ok(done)), _) => Ok(done),
+            (Some(failed), None) => failed,
+            (_, failure) => Err(refusal(failure.cloned().unwrap_or_default())),
+        }
+    }
+
+    fn start(&self, settings: &Settings, store: &Store, purpose: Purpose) -> Result<Embedded> {
+        let bus: Arc<dyn Bus> = Arc::new(ChannelBus::default());
+        let (own, stop) = (settings.coordinator.clone(), self.coordinator.stop.clone());
+        let coordinator = jetmill_coordinator::serve(bus.clone(), store.clone(), own, Mode::Embedded, stop);
+        self.spawn(&self.coordinator, coordinator);
+        if purpose == Purpose::Inspect {
+            return Ok(Embedded { bus, capacity: Resources::default() });
+        }
+        let own = WorkerSettings { pool: DEFAULT_POOL.to_owned(), ..settings.worker.clone() };
+        let capacity = jetmill_worker::capacity(&own).map_err(refusal)?;
+        let control = Control { stop: self.worker.stop.clone(), ..Control::default() };
+        self.spawn(&self.worker, jetmill_worker::run(bus.clone(), own, control));
+        Ok(Embedded { bus, capacity })
+    }
+
+    fn spawn<E: Display>(
+        &self,
+        part: &Part,
+        work: impl Future<Output = std::result::Result<(), E>> + Send + 'static,
+    ) {
+        let (failure, failed) = (part.failure.clone(), self.failed.clone());
+        let work = tokio::spawn(async { work.await.map_err(|error| error.to_string()) });
+        part.task.spawn(async move {
+            if let Err(cause) = work.await.unwrap_or_else(|panic| Err(panic.to_string())) {
+                failure.get_or_init(|| cause);
+                failed.cancel();
+            }
+        });
+    }
+}

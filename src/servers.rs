@@ -1,0 +1,94 @@
+//! The commands that run until they are signalled: `coordinator`, `worker` and `dashboard`.
+
+use std::sync::Arc;
+
+use jetmill_bus::{Bus, NatsBus};
+use jetmill_client::commands::Interrupts;
+use jetmill_client::{ClientError, Result, Session, note};
+use jetmill_config::settings::{CoordinatorSettings, Settings};
+use jetmill_coordinator::Mode;
+use jetmill_dashboard::{BindError, Dashboard, serve_probes};
+use jetmill_storage::Store;
+use jetmill_worker::Control;
+use tokio_util::sync::CancellationToken;
+
+use crate::refusal;
+
+pub async fn coordinator(settings: &Settings) -> Result<()> {
+    let url = settings.store.as_deref().ok_or_else(|| {
+        refusal("a coordinator needs a store: give --store a directory or s3://BUCKET/PREFIX")
+    })?;
+    let store = Store::at(url)?;
+    let shutdown = CancellationToken::new();
+    cancel_on_signals([shutdown.clone()])?;
+    let dashboard = match bind(settings).await {
+        // A standby on the same machine is worth more than its dashboard.
+        Err(error) if settings.coordinator.http == CoordinatorSettings::default().http => {
+            tracing::warn!("going on without a dashboard: {error}");
+            None
+        }
+        bound => Some(bound.map_err(refusal)?),
+    };
+    let Some(bus) = connect(settings, &shutdown).await? else { return Ok(()) };
+    if let Some(dashboard) = dashboard {
+        tracing::info!("the dashboard is at http://{}", dashboard.address());
+        tokio::spawn(dashboard.serve(bus.clone(), store.clone(), shutdown.clone()));
+    }
+    let own = settings.coordinator.clone();
+    jetmill_coordinator::serve(bus, store, own, Mode::Cluster, shutdown).await.map_err(refusal)
+}
+
+/// The first signal drains it, and a second stops it at once.
+pub async fn worker(settings: &Settings) -> Result<()> {
+    let control = Control::default();
+    cancel_on_signals([control.drain.clone(), control.stop.clone()])?;
+    let work = async {
+        let Some(bus) = connect(settings, &control.drain).await? else { return Ok(()) };
+        let worked = jetmill_worker::run(bus, settings.worker.clone(), control.clone()).await;
+        worked.map_err(|error| ClientError::Failed(error.to_string()))
+    };
+    let Some(address) = settings.worker.http else { return work.await };
+    tokio::select! {
+        biased;
+        Err(error) = serve_probes(address, control.ready.clone(), CancellationToken::new()) => Err(refusal(error)),
+        worked = work => worked,
+    }
+}
+
+pub async fn dashboard(settings: &Settings, session: &Session) -> Result<()> {
+    let mut interrupts = Interrupts::listen()?;
+    session.check_store().await?;
+    spawn_dashboard(settings, session).await?;
+    interrupts.next().await;
+    Ok(())
+}
+
+/// Serves it for as long as this process lives.
+pub async fn spawn_dashboard(settings: &Settings, session: &Session) -> Result<()> {
+    let dashboard = bind(settings).await.map_err(refusal)?;
+    note!("the dashboard is at http://{}", dashboard.address());
+    tokio::spawn(dashboard.serve(session.bus().clone(), session.store().clone(), CancellationToken::new()));
+    Ok(())
+}
+
+async fn bind(settings: &Settings) -> std::result::Result<Dashboard, BindError> {
+    Dashboard::bind(settings.coordinator.http, settings.coordinator.http_token.clone()).await
+}
+
+/// Waits for NATS to be there. `None`: the process was told to stop first.
+async fn connect(settings: &Settings, stop: &CancellationToken) -> Result<Option<Arc<dyn Bus>>> {
+    let connected = stop.run_until_cancelled(NatsBus::connect(&settings.nats, true)).await;
+    Ok(connected.transpose().map_err(refusal)?.map(|bus| Arc::new(bus) as _))
+}
+
+/// Each signal cancels the next token.
+fn cancel_on_signals<const N: usize>(tokens: [CancellationToken; N]) -> Result<()> {
+    let mut interrupts = Interrupts::listen()?;
+    tokio::spawn(async move {
+        for token in tokens {
+            interrupts.next().await;
+            token.cancel();
+        }
+    });
+    Ok(())
+}
