@@ -1,6 +1,6 @@
 //! Whole small objects and listings, the same on disk and in S3.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -81,7 +81,8 @@ impl Location {
     }
 
     pub(crate) async fn create_within(&self, bytes: Bytes, patience: Duration) -> Result<bool> {
-        loop {
+        let deadline = Instant::now() + patience;
+        while Instant::now() < deadline {
             let written = self.call_within(patience, |store, path| {
                 let write = store.put_opts(path, bytes.clone().into(), PutMode::Create.into());
                 Box::pin(async {
@@ -100,6 +101,8 @@ impl Location {
                 None => tokio::time::sleep(Duration::from_millis(50)).await,
             }
         }
+        let cause = "the name is taken, but not by a file that can be read".to_owned();
+        Err(StorageError::Failed { location: self.clone(), cause })
     }
 
     /// Succeeds if there is no such file.

@@ -5,10 +5,10 @@ use std::env;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::client::HttpError;
 use object_store::path::Path;
-use object_store::{BackoffConfig, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 use reqwest::Url;
 
 use crate::error::causes;
@@ -93,7 +93,13 @@ fn connect(bucket: &str, patience: Duration) -> std::result::Result<AmazonS3, St
         let url = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("AWS_ENDPOINT_URL must be a URL that begins with http:// or https://")?;
         // Whoever writes an http:// endpoint has already chosen it.
-        builder = builder.with_endpoint(url.as_str()).with_allow_http(url.scheme() == "http");
+        let is_plain = url.scheme() == "http";
+        builder = builder.with_endpoint(url.as_str()).with_allow_http(is_plain);
+        // With static keys it then needs no certificates, which are slow to load and which small images lack.
+        if is_plain && env::var_os("AWS_ACCESS_KEY_ID").is_some() {
+            builder =
+                builder.with_config(AmazonS3ConfigKey::Client(ClientConfigKey::NoSystemCertificates), "true");
+        }
     }
     builder.build().map_err(|error| error.to_string())
 }

@@ -130,8 +130,8 @@ impl Output {
     async fn holder(&self) -> Result<Option<Holder>> {
         loop {
             let claims = self.private().children_named(|name| name.starts_with("lock-")).await?;
-            let numbered =
-                claims.into_iter().filter_map(|entry| Some((claim_number(&entry.location)?, entry)));
+            let files = claims.into_iter().filter(|entry| !entry.is_directory);
+            let numbered = files.filter_map(|entry| Some((claim_number(&entry.location)?, entry)));
             let Some((number, entry)) = numbered.max_by_key(|(number, _)| *number) else { return Ok(None) };
             if let Some(claim) = entry.location.get_decoded().await? {
                 return Ok(Some(Holder { number, claim, renewed: entry.modified }));
