@@ -57,6 +57,8 @@ pub struct Slots {
     milestones: (mpsc::UnboundedSender<Milestone>, mpsc::UnboundedReceiver<Milestone>),
     pulls: JoinSet<Result<Option<Delivery>, BusError>>,
     unclaimed: VecDeque<Delivery>,
+    /// The number of the last claim for the first of those, if it got no answer.
+    unanswered: Option<u64>,
     heartbeat_due: Instant,
     claims_resume: Option<Instant>,
     pulls_resume: Option<Instant>,
@@ -78,6 +80,7 @@ impl Slots {
             milestones: mpsc::unbounded_channel(),
             pulls: JoinSet::new(),
             unclaimed: VecDeque::new(),
+            unanswered: None,
             heartbeat_due: Instant::now(),
             claims_resume: None,
             pulls_resume: None,
@@ -187,11 +190,11 @@ impl Slots {
     }
 
     fn note(&mut self, milestone: Milestone) {
+        // What was passed over for want of room, here or in the coordinator's books, may fit now.
+        self.pulls_resume = None;
         match milestone {
             Milestone::Ended(ticket) => {
                 self.held.entry(key(ticket)).and_modify(|held| held.uses = Resources::default());
-                // What was passed over for want of room may fit now.
-                self.pulls_resume = None;
             }
             Milestone::Reported(ticket) => drop(self.held.remove(&key(ticket))),
         }
@@ -202,7 +205,10 @@ impl Slots {
         let store = self.open_store().cloned();
         // Claiming with nothing free hands the offer straight back.
         let free = if store.is_some() { self.free() } else { Resources::default() };
-        self.sequence += 1;
+        // A repeat keeps its number, unless a heartbeat has since disowned whatever it was granted.
+        if self.unanswered.take() != Some(self.sequence) {
+            self.sequence += 1;
+        }
         let claim =
             Claim { worker: self.worker.id.clone(), sequence: self.sequence, offer: delivery.offer, free };
         match (self.worker.bus.request(&Request::Claim(claim)).await, store) {
@@ -216,7 +222,8 @@ impl Slots {
             }
             (Err(error @ BusError::Fatal(_)), _) => return Err(error),
             _ => {
-                self.unclaimed.push_back(delivery);
+                self.unclaimed.push_front(delivery);
+                self.unanswered = Some(self.sequence);
                 self.claims_resume = Some(Instant::now() + PAUSE);
                 return Ok(());
             }
