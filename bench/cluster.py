@@ -93,17 +93,25 @@ class Cluster:
         command = [self.bench.binary, *arguments]
         return subprocess.run(command, env=self.environment, capture_output=True, text=True, check=False)
 
-    def upload(self, source: Path) -> str:
+    def upload(self, source: Path) -> str | Path:
         """Where the cluster's jobs read `source`: beside its store."""
         if not self.store.startswith("s3:"):
-            return str(source)
+            return source
         url = f"s3://{BUCKET}/input/{source.name}"
         self.jetmill("hadoop", "fs", "-put", "-f", source, url).check_returncode()
         return url
 
-    def submit(self, job: Command, source: str) -> Cost:
+    def submit(self, job: Command, source: str | Path) -> Cost:
         self.outputs += 1
-        command = [self.bench.binary, "submit", *job, "--input", source, "--output", self.output_url()]
+        command: Command = [
+            self.bench.binary,
+            "submit",
+            *job,
+            "--input",
+            source,
+            "--output",
+            self.output_url(),
+        ]
         return self.bench.once(command, self.environment)
 
     def output_url(self) -> str:

@@ -73,7 +73,7 @@ def pinned(bench: Bench) -> Iterator[Figure]:
     def with_workers(count: int) -> Cost:
         workers = [["taskset", "--cpu-list", core, *worker(bench, slots=1)] for core in cores[:count]]
         with cluster.running(bench, workers) as running:
-            return running.submit(["wordcount"], str(source))
+            return running.submit(["wordcount"], source)
 
     one, two = bench.in_turn({f"{count} pinned": partial(with_workers, count) for count in (1, 2)}).values()
     times = one.seconds / two.seconds
@@ -85,13 +85,11 @@ def latency(bench: Bench) -> Iterator[Figure]:
     tiny, small = data.text(bench.data, 10_000), data.records(bench.data, 10_000 * data.LINE)
     with cluster.running(bench, [worker(bench)]) as running:
         often = replace(bench, repeats=5 * bench.repeats)
-        seconds = often.in_turn({"tiny": partial(running.submit, ["wordcount"], str(tiny))})["tiny"].seconds
+        seconds = often.in_turn({"tiny": partial(running.submit, ["wordcount"], tiny)})["tiny"].seconds
         yield Figure("A tiny job on a warm cluster", f"{seconds:.3f} s", "under 0.25 s", seconds < 0.25)
 
         job: Command = ["wordcount", "--split-size", data.LINE]
-        rate = (
-            10_000 / bench.in_turn({"trivial": partial(running.submit, job, str(small))})["trivial"].seconds
-        )
+        rate = 10_000 / bench.in_turn({"trivial": partial(running.submit, job, small)})["trivial"].seconds
         yield Figure("10,000 maps of one line each", f"{rate:,.0f} a second", "at least 500", rate >= 500)
 
 

@@ -1,4 +1,4 @@
-"""Seeded inputs. Each is made once, and read through before use so that it is in the page cache."""
+"""Seeded inputs. Each is made once, and kept."""
 
 import json
 import string
@@ -29,9 +29,6 @@ def make(path: Path, size: int, chunks: Chunks, seed: int = 1) -> Path:
                 if len(chunk) >= room:
                     break
         unfinished.rename(path)
-    with path.open("rb") as cached:
-        while cached.read(1 << 22):
-            pass
     return path
 
 

@@ -27,7 +27,7 @@ def ratio(title: str, cost: Cost, base: Cost, at_most: float) -> Figure:
 def scaling(bench: Bench) -> Iterator[Figure]:
     """The large input is ten links to the small one, so that both are in the page cache."""
     for job, generate in (("wordcount", data.text), ("sort", data.records)):
-        small, large = generate(bench.data, bench.size), bench.fresh("tenfold")
+        small, large = generate(bench.data, bench.size), bench.fresh("data/tenfold")
         for copy in range(10):
             (large / str(copy)).symlink_to(small)
         costs = compare(
@@ -83,11 +83,11 @@ def rerun(bench: Bench) -> Iterator[Figure]:
         JOBS / "add_up.py",
     ]
     files = [data.events(bench.data, bench.size // 100, number) for number in range(101)]
-    source, newcomers = bench.directory / "events", iter(files[::-7] * bench.repeats)
+    source, newcomers = bench.data / "events", iter(files[::-7] * bench.repeats)
 
     def first() -> Cost:
         bench.fresh("store")
-        bench.fresh("events")
+        bench.fresh("data/events")
         newcomer = next(newcomers)
         for file in files:
             if file != newcomer:

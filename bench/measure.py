@@ -74,6 +74,9 @@ class Bench:
         self.scratch.mkdir(parents=True, exist_ok=True)
         # What the last run left unwritten must not slow this one.
         os.sync()
+        for argument in command:
+            if isinstance(argument, Path) and argument.is_relative_to(self.data):
+                read_into_cache(argument)
         with (self.directory / "last.log").open("w+b") as log:
             started = time.perf_counter()
             arguments = [str(argument) for argument in command]
@@ -95,6 +98,14 @@ class Bench:
                 costs[name].append(cost := run())
                 print(f"{name}: {cost.seconds:.2f} s, {cost.peak_bytes / 1e6:.0f} MB", file=sys.stderr)
         return {name: median(each) for name, each in costs.items()}
+
+
+def read_into_cache(source: Path) -> None:
+    for path in {path.resolve() for path in source.iterdir()} if source.is_dir() else [source]:
+        with path.open("rb", buffering=0) as file:
+            buffer = bytearray(1 << 20)
+            while file.readinto(buffer):
+                pass
 
 
 def watch(pid: int) -> int:

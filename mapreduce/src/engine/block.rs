@@ -34,6 +34,8 @@ const UNCOMPRESSED_STREAK: u32 = 31;
 pub(crate) struct Segment {
     pub offset: u64,
     pub len: u64,
+    /// The length of its frames, before they were compressed.
+    pub plain_len: u64,
     /// The plain length of its largest block.
     pub largest_block: u32,
 }
@@ -154,6 +156,7 @@ impl<'a, W: Write> BlockWriter<'a, W> {
     fn account(&mut self, header: &[u8], stored_len: usize, plain_len: usize) {
         self.digest.update(header);
         self.segment.len += (HEADER + stored_len) as u64;
+        self.segment.plain_len += plain_len as u64;
         self.segment.largest_block = self.segment.largest_block.max(plain_len as u32);
         self.written.add((HEADER + stored_len) as u64);
     }
@@ -189,6 +192,8 @@ pub(crate) struct BlockReader {
     plain: Vec<u8>,
     plain_len: usize,
     packed: Vec<u8>,
+    /// Where the current record starts in `plain`.
+    frame: usize,
     key: Range<usize>,
     value: Range<usize>,
 }
@@ -205,29 +210,42 @@ impl BlockReader {
             plain,
             plain_len: 0,
             packed,
+            frame: 0,
             key: 0..0,
             value: 0..0,
         }
     }
 
     /// Moves to the next record, if there is one. The bytes read are added to `read`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self, read: &Tally) -> Result<bool> {
-        let mut next = self.value.end;
-        if next == self.plain_len {
+        self.frame = self.value.end;
+        if self.frame == self.plain_len {
             if self.unread == 0 {
                 return Ok(false);
             }
             read.add(self.read_block().map_err(|error| read_error(error, self.origin))?);
-            next = 0;
+            self.frame = 0;
         }
-        (self.key, self.value) = frame::locate(&self.plain, next);
+        (self.key, self.value) = frame::locate(&self.plain, self.frame);
         Ok(true)
     }
 
     #[inline]
     pub(super) fn key(&self) -> &[u8] {
         &self.plain[self.key.clone()]
+    }
+
+    #[inline]
+    pub(super) fn key_range(&self) -> Range<usize> {
+        self.key.clone()
+    }
+
+    /// Whether the key is known to equal the one before it, whose range was `last`. It is not known at the
+    /// start of a block.
+    #[inline]
+    pub(super) fn repeats(&self, last: Range<usize>) -> bool {
+        self.frame > 0 && self.plain[last] == *self.key()
     }
 
     #[inline]

@@ -41,24 +41,49 @@ pub(super) fn len(key: &[u8], value: &[u8]) -> usize {
 }
 
 /// Fills `frame`, which is exactly [`len`] long.
-#[inline]
+#[inline(always)]
 pub(super) fn write(frame: &mut [u8], key: &[u8], value: &[u8]) {
     let (header, body) = frame.split_at_mut(frame.len() - key.len() - value.len());
     match header {
         [key_len, value_len] => (*key_len, *value_len) = (key.len() as u8, value.len() as u8),
         _ => header.copy_from_slice(Header::new(key, value).as_bytes()),
     }
-    body[..key.len()].copy_from_slice(key);
-    match (&mut body[key.len()..], value) {
-        // A small count, or nothing: too common to pay for a call to `memcpy`.
-        ([place], [byte]) => *place = *byte,
-        (place, _) => place.copy_from_slice(value),
+    let (key_place, value_place) = body.split_at_mut(key.len());
+    copy(key_place, key);
+    copy(value_place, value);
+}
+
+/// Most keys and values are too short to pay for a call to `memcpy`, or for its branches on the length.
+#[inline(always)]
+fn copy(place: &mut [u8], bytes: &[u8]) {
+    let len = bytes.len();
+    match len {
+        0 => {}
+        1..4 => [0, len / 2, len - 1].into_iter().for_each(|at| place[at] = bytes[at]),
+        4..=16 => {
+            let step = if len >= 8 { 4 } else { 0 };
+            for at in [0, step, len - 4 - step, len - 4] {
+                place[at..at + 4].copy_from_slice(&bytes[at..at + 4]);
+            }
+        }
+        _ => place.copy_from_slice(bytes),
     }
 }
 
 /// Where the key and the value are, for the frame that starts at `at`.
-#[inline]
-pub(super) fn locate(frames: &[u8], mut at: usize) -> (Range<usize>, Range<usize>) {
+#[inline(always)]
+pub(super) fn locate(frames: &[u8], at: usize) -> (Range<usize>, Range<usize>) {
+    let (key_len, value_len, at) = match frames[at..] {
+        [key_len, value_len, ..] if key_len < LONG && value_len < LONG => {
+            (key_len.into(), value_len.into(), at + 2)
+        }
+        _ => long_header(frames, at),
+    };
+    (at..at + key_len, at + key_len..at + key_len + value_len)
+}
+
+/// The two lengths, and where the header ends.
+fn long_header(frames: &[u8], mut at: usize) -> (usize, usize, usize) {
     let mut length = || {
         let short = frames[at];
         at += 1;
@@ -68,8 +93,7 @@ pub(super) fn locate(frames: &[u8], mut at: usize) -> (Range<usize>, Range<usize
         at += 4;
         u32::from_le_bytes(std::array::from_fn(|i| frames[at - 4 + i])) as usize
     };
-    let (key_len, value_len) = (length(), length());
-    (at..at + key_len, at + key_len..at + key_len + value_len)
+    (length(), length(), at)
 }
 
 /// How many bytes of a key a rank holds.

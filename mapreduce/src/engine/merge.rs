@@ -33,21 +33,21 @@ impl<'a> Merge<'a> {
         Ok(merge)
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_rank(&mut self, run: usize) -> Result<u128> {
         let reader = &mut self.runs[run];
         Ok(if reader.advance(self.read)? { frame::rank(reader.key(), run as u32) } else { ENDED })
     }
 
     /// Returns the winner, then the loser.
-    #[inline]
+    #[inline(always)]
     fn play(&self, a: u128, b: u128) -> (u128, u128) {
-        let a_wins = if frame::undecided(a, b) {
-            self.runs[run(a)].key().cmp(self.runs[run(b)].key()).then(a.cmp(&b)).is_lt()
-        } else {
-            a < b
-        };
+        let a_wins = if frame::undecided(a, b) { self.wins_on_whole_key(a, b) } else { a < b };
         std::hint::select_unpredictable(a_wins, (a, b), (b, a))
+    }
+
+    fn wins_on_whole_key(&self, a: u128, b: u128) -> bool {
+        self.runs[run(a)].key().cmp(self.runs[run(b)].key()).then(a.cmp(&b)).is_lt()
     }
 }
 
@@ -59,15 +59,24 @@ impl Sorted for Merge<'_> {
     #[inline]
     fn current(&self) -> Option<(&[u8], &[u8])> {
         let winner = self.tree[0];
-        (winner != ENDED).then(|| (self.runs[run(winner)].key(), self.runs[run(winner)].value()))
+        if winner == ENDED {
+            return None;
+        }
+        let run = &self.runs[run(winner)];
+        Some((run.key(), run.value()))
     }
 
     fn advance(&mut self) -> Result<()> {
         if self.tree[0] == ENDED {
             return Ok(());
         }
-        let run = run(self.tree[0]);
+        let (last, run) = (self.tree[0], run(self.tree[0]));
+        let last_key = self.runs[run].key_range();
         let mut winner = self.next_rank(run)?;
+        // The same key from the same run would win the same matches.
+        if winner == last && (!frame::undecided(winner, last) || self.runs[run].repeats(last_key)) {
+            return Ok(());
+        }
         let mut node = (self.runs.len() + run) / 2;
         while node > 0 {
             (winner, self.tree[node]) = self.play(winner, self.tree[node]);

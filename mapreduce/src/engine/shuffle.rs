@@ -2,12 +2,13 @@
 //!
 //! ```text
 //! the segment of each partition, in order (see `block`)
-//! the index: for each partition, 32 bytes
+//! the index: for each partition, 40 bytes
 //!     "JMS" and the format's version, one byte
 //!     u32 plain length of the segment's largest block
 //!     u64 offset
 //!     u64 length
-//!     u64 XXH3 of those 24 bytes, seeded with the partition
+//!     u64 plain length
+//!     u64 XXH3 of those 32 bytes, seeded with the partition
 //! ```
 //!
 //! Numbers are little-endian. Each entry vouches for itself, so a reducer reads its own and no other.
@@ -22,7 +23,7 @@ use crate::Result;
 
 const MAGIC: [u8; 4] = *b"JMS\x01";
 
-const ENTRY: usize = 32;
+const ENTRY: usize = 40;
 
 /// Appends the index of `segments`, one for each partition. Returns the object's digest.
 pub(crate) fn finish(writer: BlockWriter<'_, impl Write>, segments: &[Segment]) -> Result<u64> {
@@ -32,6 +33,7 @@ pub(crate) fn finish(writer: BlockWriter<'_, impl Write>, segments: &[Segment]) 
         index.extend(segment.largest_block.to_le_bytes());
         index.extend(segment.offset.to_le_bytes());
         index.extend(segment.len.to_le_bytes());
+        index.extend(segment.plain_len.to_le_bytes());
         index.extend(xxh3_64_with_seed(&index[partition * ENTRY..], partition as u64).to_le_bytes());
     }
     writer.finish(&index)
@@ -63,10 +65,10 @@ pub(crate) fn parse_index(entries: &[u8], first: u32, size: u64) -> io::Result<(
 }
 
 fn parse_entry(entry: &[u8], partition: u32) -> io::Result<Segment> {
-    let ([front, offset, len, checksum], []) = entry.as_chunks::<8>() else {
+    let ([front, offset, len, plain_len, checksum], []) = entry.as_chunks::<8>() else {
         return Err(damaged("its index is cut short"));
     };
-    if xxh3_64_with_seed(&entry[..24], partition.into()) != u64::from_le_bytes(*checksum) {
+    if xxh3_64_with_seed(&entry[..ENTRY - 8], partition.into()) != u64::from_le_bytes(*checksum) {
         return Err(damaged("its index does not match its checksum"));
     }
     if !front.starts_with(&MAGIC) {
@@ -75,6 +77,7 @@ fn parse_entry(entry: &[u8], partition: u32) -> io::Result<Segment> {
     Ok(Segment {
         offset: u64::from_le_bytes(*offset),
         len: u64::from_le_bytes(*len),
+        plain_len: u64::from_le_bytes(*plain_len),
         largest_block: (u64::from_le_bytes(*front) >> 32) as u32,
     })
 }

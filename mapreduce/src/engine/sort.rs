@@ -15,7 +15,7 @@ use crate::{Error, Result};
 const _: () = assert!(jetmill_config::MAX_REDUCERS < 1 << (128 - RANK_BITS), "an entry holds its partition");
 
 /// How many records ahead of the one being read to prefetch.
-const LOOKAHEAD: usize = 12;
+const LOOKAHEAD: usize = 24;
 
 type Entry = [u8; 16];
 
@@ -59,7 +59,7 @@ impl SortBuffer {
     }
 
     /// Adds a record, or returns false if there is no room for it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, partition: u32, key: &[u8], value: &[u8]) -> bool {
         let (start, len) = (self.free.start, frame::len(key, value));
         if len + size_of::<Entry>() > self.free.len() {
@@ -92,10 +92,14 @@ fn sort(frames: &[u8], entries: &mut [Entry]) {
     let mut pending = vec![(0..entries.len(), 0)];
     while let Some((range, depth)) = pending.pop() {
         let Some(ties) = first_ties(entries, range.clone()) else { continue };
-        let deeper = rank_deeper(frames, &mut entries[ties.clone()], depth + RANKED_BYTES);
-        entries[ties.clone()].sort_unstable_by_key(number);
         pending.push((ties.end..range.end, depth));
-        pending.push((ties, deeper));
+        if let Some(deeper) =
+            first_difference(frames, &entries[ties.start..], ties.len(), depth + RANKED_BYTES)
+        {
+            rank_from(frames, &mut entries[ties.clone()], deeper);
+            entries[ties.clone()].sort_unstable_by_key(number);
+            pending.push((ties, deeper));
+        }
     }
 }
 
@@ -106,28 +110,44 @@ fn first_ties(entries: &[Entry], range: Range<usize>) -> Option<Range<usize>> {
     Some(start..start + len)
 }
 
-/// Ranks keys that agree on `agreed` bytes anew, past all that they share. Returns that depth.
-fn rank_deeper(frames: &[u8], ties: &mut [Entry], agreed: usize) -> usize {
-    let key = |entry: &Entry| &frames[frame::locate(frames, offset(entry)).0];
-    let mut shared = &key(&ties[0])[agreed..];
-    for tie in &ties[1..] {
-        let rest = &key(tie)[agreed..];
-        if !rest.starts_with(shared) {
-            shared = &shared[..shared.iter().zip(rest).take_while(|(a, b)| a == b).count()];
+#[inline(always)]
+fn key<'a>(frames: &'a [u8], entry: &Entry) -> &'a [u8] {
+    &frames[frame::locate(frames, offset(entry)).0]
+}
+
+/// How many bytes the keys of the first `count` entries share, given that they share `agreed`. `None` if
+/// they are all equal. The entries after them are only prefetched, for the next call.
+fn first_difference(frames: &[u8], entries: &[Entry], count: usize, agreed: usize) -> Option<usize> {
+    let first = &key(frames, &entries[0])[agreed..];
+    let (mut shared, mut all_equal) = (first, true);
+    for index in 1..count {
+        if let Some(ahead) = entries.get(index + LOOKAHEAD) {
+            hint::prefetch(frames, offset(ahead));
+            hint::prefetch(frames, offset(ahead) + agreed + shared.len());
+        }
+        let rest = &key(frames, &entries[index])[agreed..];
+        if rest != first {
+            all_equal = false;
+            if !rest.starts_with(shared) {
+                shared = &shared[..shared.iter().zip(rest).take_while(|(a, b)| a == b).count()];
+            }
             if shared.is_empty() {
                 break;
             }
         }
     }
-    let depth = agreed + shared.len();
+    (!all_equal).then_some(agreed + shared.len())
+}
+
+fn rank_from(frames: &[u8], ties: &mut [Entry], depth: usize) {
     for index in 0..ties.len() {
         if let Some(ahead) = ties.get(index + LOOKAHEAD) {
             hint::prefetch(frames, offset(ahead));
+            hint::prefetch(frames, offset(ahead) + depth + RANKED_BYTES);
         }
         let tie = &mut ties[index];
-        *tie = entry(partition(tie), &key(tie)[depth..], offset(tie));
+        *tie = entry(partition(tie), &key(frames, tie)[depth..], offset(tie));
     }
-    depth
 }
 
 /// The sorted records of one partition.
@@ -137,13 +157,13 @@ pub(crate) struct Cursor<'a> {
 }
 
 impl Sorted for Cursor<'_> {
-    #[inline]
+    #[inline(always)]
     fn current(&self) -> Option<(&[u8], &[u8])> {
         let (key, value) = frame::locate(self.frames, offset(self.entries.first()?));
         Some((&self.frames[key], &self.frames[value]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self) -> Result<()> {
         self.entries.split_off_first();
         if let Some(ahead) = self.entries.get(LOOKAHEAD) {

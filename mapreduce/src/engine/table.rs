@@ -1,7 +1,7 @@
 //! The table that folds a map's values as they are emitted, before any is encoded or sorted.
 //!
-//! It probes linearly, and keeps short keys in the slots. An emit only prefetches its slot and joins a
-//! batch; by the time the batch is probed, the slots have arrived. Every attempt starts from the same small
+//! It probes linearly, and keeps short keys in the slots. An emit only joins a batch, so that the slots of
+//! later keys can be prefetched while earlier ones are probed. Every attempt starts from the same small
 //! size and grows at the same records, so what it writes never depends on the attempts before it.
 
 use std::mem::{needs_drop, swap, take};
@@ -13,12 +13,15 @@ use super::combine::Fold;
 use super::{Collect, frame, hint};
 use crate::{Result, Value, value};
 
-const BATCH: usize = 32;
+const MAX_BATCH: usize = 1024;
 const FIRST_SLOTS: usize = 256;
 const MAX_INLINE_KEY: usize = 15;
 
+/// How many keys ahead of the one being probed to prefetch.
+const LOOKAHEAD: usize = 48;
+
 /// A batch is probed early once its long keys take this many bytes.
-const MAX_STAGED: usize = 16 << 10;
+const MAX_STAGED: usize = 32 << 10;
 
 /// The guess at how many bytes of heap a value takes for each byte of its encoding.
 const HEAP_PER_ENCODED_BYTE: usize = 16;
@@ -42,7 +45,7 @@ impl Tag {
         Self { low, high: NonZeroU64::new(high).unwrap_or(NonZeroU64::MAX) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn inline(key: &[u8]) -> Self {
         let len = key.len();
         let mut rest = 0;
@@ -108,6 +111,8 @@ pub(crate) struct Table<V> {
     /// Two thirds for the slots and their spare; the rest for long keys and what values own.
     budget: usize,
     batch: Vec<Slot<V>>,
+    /// Where probing starts for each key of the batch.
+    homes: Vec<usize>,
     staged_keys: Vec<u8>,
     encoded: Vec<u8>,
     keys: usize,
@@ -123,37 +128,62 @@ impl<V: Value> Table<V> {
         memory.spare.clear();
         memory.long_keys.clear();
         reset(&mut memory.slots, FIRST_SLOTS);
-        let (batch, staged_keys, encoded) = (Vec::with_capacity(BATCH), Vec::new(), Vec::new());
-        Self { memory, fold, budget, batch, staged_keys, encoded, keys: 0, heap: 0, taken: 0, aside: 0 }
+        let (batch, homes, staged_keys, encoded) = Default::default();
+        Self {
+            memory,
+            fold,
+            budget,
+            batch,
+            homes,
+            staged_keys,
+            encoded,
+            keys: 0,
+            heap: 0,
+            taken: 0,
+            aside: 0,
+        }
     }
 
     /// Folds a record in. Whatever has to make way goes to `out`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, key: &[u8], value: V, out: &mut dyn Collect) -> Result<()> {
-        if self.aside > 0 {
-            self.aside -= 1;
+        if key.len() > MAX_INLINE_KEY || self.aside > 0 || needs_drop::<V>() {
+            return self.add_any(key, value, out);
+        }
+        self.batch.push(Slot { tag: Tag::inline(key), value });
+        if self.is_batch_full() { self.fold_batch(out) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn add_any(&mut self, key: &[u8], value: V, out: &mut dyn Collect) -> Result<()> {
+        if self.aside > 0 || key.len() > MAX_STAGED {
+            self.aside = self.aside.saturating_sub(1);
             return out.collect(key, value::encode(&value, &mut self.encoded)?);
         }
-        let tag = if key.len() <= MAX_INLINE_KEY {
-            Tag::inline(key)
-        } else if key.len() <= MAX_STAGED {
-            Tag::long(key, xxh3_64(key), &mut self.staged_keys)
-        } else {
-            return out.collect(key, value::encode(&value, &mut self.encoded)?);
+        let tag = match key.len() {
+            ..=MAX_INLINE_KEY => Tag::inline(key),
+            _ => Tag::long(key, xxh3_64(key), &mut self.staged_keys),
         };
         if needs_drop::<V>() {
             self.heap += value::encode(&value, &mut self.encoded)?.len() * HEAP_PER_ENCODED_BYTE;
         }
-        hint::prefetch(&self.memory.slots, tag.home(self.memory.slots.len()));
         self.batch.push(Slot { tag, value });
-        if self.batch.len() == BATCH
-            || self.staged_keys.len() > MAX_STAGED
-            || needs_drop::<V>() && self.is_heavy()
-        {
-            self.probe_batch();
-            self.make_room(out)?;
+        if self.is_batch_full() || self.staged_keys.len() > MAX_STAGED || self.is_heavy() {
+            self.fold_batch(out)?;
         }
         Ok(())
+    }
+
+    /// A quarter of the slots are vacant before a batch, so one of this size cannot fill them.
+    #[inline(always)]
+    fn is_batch_full(&self) -> bool {
+        self.batch.len() >= (self.memory.slots.len() / 8).min(MAX_BATCH)
+    }
+
+    #[inline(never)]
+    fn fold_batch(&mut self, out: &mut dyn Collect) -> Result<()> {
+        self.probe_batch();
+        self.make_room(out)
     }
 
     /// Sends all that is left to `out`.
@@ -170,20 +200,32 @@ impl<V: Value> Table<V> {
     fn probe_batch(&mut self) {
         let TableMemory { slots, long_keys, .. } = &mut self.memory;
         let (count, fold) = (slots.len(), &*self.fold);
-        if !self.staged_keys.is_empty() {
-            let occupants = self.batch.iter().filter_map(|new| slots[new.tag.home(count)].as_ref());
-            occupants
-                .filter_map(|slot| slot.tag.offset())
-                .for_each(|offset| hint::prefetch(long_keys, offset));
-        }
+        let (homes, has_long_keys) = (&mut self.homes, !self.staged_keys.is_empty());
+        homes.clear();
+        homes.extend(self.batch.iter().map(|new| new.tag.home(count)));
+        // A slot can straddle two cache lines, and a probe often goes on to the next slot.
+        let prefetch = |slots: &[Option<Slot<V>>], home| {
+            hint::prefetch(slots, home);
+            hint::prefetch(slots, home + 2);
+        };
+        homes.iter().take(LOOKAHEAD).for_each(|&home| prefetch(slots, home));
         self.taken += self.batch.len() as u64;
-        for Slot { tag, value } in self.batch.drain(..) {
+        for (place, Slot { tag, value }) in self.batch.drain(..).enumerate() {
+            if let Some(&home) = homes.get(place + LOOKAHEAD) {
+                prefetch(slots, home);
+            }
+            if has_long_keys
+                && let Some(Some(occupant)) = homes.get(place + LOOKAHEAD / 3).map(|&home| &slots[home])
+                && let Some(offset) = occupant.tag.offset()
+            {
+                hint::prefetch(long_keys, offset);
+            }
             let long_key = tag.long_key(&self.staged_keys);
             let same = |other: Tag, long_keys: &[u8]| match long_key {
                 None => other == tag,
                 Some(_) => other.low == tag.low && other.long_key(long_keys) == long_key,
             };
-            let mut index = tag.home(count);
+            let mut index = homes[place];
             loop {
                 match &mut slots[index] {
                     Some(slot) if same(slot.tag, long_keys) => break fold(&mut slot.value, value),
