@@ -1,0 +1,78 @@
+//! The promises, checked against the journal and the output without any of the coordinator's own code.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jetmill_config::StepIndex;
+use jetmill_coordinator::record::Record;
+use jetmill_protocol::{AttemptId, JobStatus, TaskId, TaskKind};
+
+use crate::store::StoredJob;
+
+pub type Verdict = Result<(), String>;
+
+pub fn require(holds: bool, broken: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(broken()) }
+}
+
+#[derive(Default)]
+pub struct Audit {
+    pub winners: BTreeMap<TaskId, AttemptId>,
+    discarded: BTreeSet<AttemptId>,
+    committed: BTreeSet<StepIndex>,
+}
+
+impl Audit {
+    pub fn record(&mut self, record: &Record) -> Verdict {
+        match record {
+            Record::Won { attempt, .. } => {
+                require(!self.discarded.contains(attempt), || {
+                    format!("{attempt} won after it was discarded")
+                })?;
+                let earlier = self.winners.insert(attempt.task, *attempt);
+                require(earlier.is_none(), || format!("{} was won twice", attempt.task))
+            }
+            Record::Withdrawn { attempt, .. } => {
+                require(self.winners.remove(&attempt.task) == Some(*attempt), || {
+                    format!("{attempt} had not won")
+                })
+            }
+            Record::Committed { step } => {
+                require(self.committed.insert(*step), || format!("step {step} was committed twice"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A map has written other records than before, so what read the old ones may run again.
+    pub fn reopen_after_maps(&mut self, step: StepIndex) {
+        self.winners.retain(|task, _| task.step != step || task.kind <= TaskKind::Map);
+    }
+
+    pub fn discard(&mut self, attempt: AttemptId) -> Verdict {
+        self.discarded.insert(attempt);
+        require(self.winners.get(&attempt.task) != Some(&attempt), || {
+            format!("the winner {attempt} was discarded")
+        })
+    }
+}
+
+/// Every part is its task's winner's, and was made from exactly the maps that won.
+pub fn check_success(job: &StoredJob, status: &JobStatus) -> Verdict {
+    let mut tasks = 0;
+    for (step, model) in (0..).zip(&job.model.steps) {
+        let output = job.outputs.get(&step).filter(|output| output.has_success).ok_or("no _SUCCESS")?;
+        let winner = |task| job.audit.winners.get(&task).copied().ok_or(format!("{task} has no winner"));
+        let maps = (0..model.maps).map(|index| winner(TaskId { step, kind: TaskKind::Map, index }));
+        let records = maps.map(|map| Ok(job.model.record(map?))).collect::<Result<Vec<_>, String>>()?;
+        let parts = if model.reducers == 0 { model.maps } else { model.reducers };
+        require(output.parts.len() == parts as usize, || format!("step {step} has the wrong parts"))?;
+        for (&task, (attempt, found)) in &output.parts {
+            let expected = if model.reducers == 0 { &records[task.index as usize..][..1] } else { &records };
+            require(*attempt == winner(task)?, || format!("the part of {task} is a loser's"))?;
+            require(found == expected, || format!("the part of {task} holds the wrong records"))?;
+        }
+        tasks += i64::from(model.maps + model.reducers);
+    }
+    let counted = status.counters.get("model", "tasks").unwrap_or(0);
+    require(counted == tasks, || format!("{tasks} tasks were counted as {counted}"))
+}
