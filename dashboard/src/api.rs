@@ -5,16 +5,20 @@ use std::sync::Arc;
 use axum::extract::{Path, Query, State};
 use axum::routing::get;
 use axum::{Json, Router};
-use jetmill_protocol::{ClusterStatus, JobPage, JobQuery, JobState, JobStatus};
+use jetmill_config::JobSpec;
+use jetmill_protocol::{AttemptId, AttemptStatus, ClusterStatus, JobPage, JobQuery, JobState, JobStatus};
 use serde::Deserialize;
 
-use crate::problem::Result;
+use crate::attempts::{AttemptPage, Selection};
+use crate::problem::{Problem, Result};
 use crate::source::Source;
-
-const DEFAULT_LIMIT: u32 = 100;
 
 pub fn routes() -> Router<Arc<Source>> {
     Router::new().route("/cluster", get(cluster)).route("/jobs", get(jobs)).route("/jobs/{job}", get(job))
+        .route("/jobs/{job}/spec", get(spec))
+        .route("/jobs/{job}/attempts", get(attempts))
+        .route("/jobs/{job}/attempts/{attempt}", get(attempt))
+        .route("/jobs/{job}/attempts/{attempt}/log", get(log))
 }
 
 #[derive(Deserialize)]
@@ -33,10 +37,34 @@ async fn cluster(State(source): State<Arc<Source>>) -> Result<Json<ClusterStatus
 
 async fn jobs(State(source): State<Arc<Source>>, Query(filter): Query<JobFilter>) -> Result<Json<JobPage>> {
     let JobFilter { state, search, offset, limit } = filter;
-    let limit = limit.unwrap_or(DEFAULT_LIMIT);
+    let limit = crate::page_size(limit);
     source.jobs(JobQuery { state, search, offset, limit, ..JobQuery::default() }).await.map(Json)
 }
 
 async fn job(State(source): State<Arc<Source>>, Path(job): Path<String>) -> Result<Json<JobStatus>> {
-    source.status(source.resolve(&job).await?).await.map(Json)
+    source.status(&job).await.map(Json)
+}
+
+async fn spec(State(source): State<Arc<Source>>, Path(job): Path<String>) -> Result<Json<JobSpec>> {
+    source.spec(&job).await.map(Json)
+}
+
+async fn attempts(
+    State(source): State<Arc<Source>>,
+    Path(job): Path<String>,
+    Query(selection): Query<Selection>,
+) -> Result<Json<AttemptPage>> {
+    source.with_job(&job, move |job| Json(selection.page(&job.attempts, job.now))).await
+}
+
+async fn attempt(
+    State(source): State<Arc<Source>>,
+    Path((job, attempt)): Path<(String, AttemptId)>,
+) -> Result<Json<AttemptStatus>> {
+    source.with_job(&job, move |job| job.attempt(attempt).cloned().map(Json)).await?
+}
+
+/// As plain text.
+async fn log(State(source): State<Arc<Source>>, Path((job, attempt)): Path<(String, AttemptId)>) -> Result<String> {
+    source.log(&job, attempt).await?.ok_or_else(|| Problem::not_found(format!("Attempt {attempt} has no log.")))
 }

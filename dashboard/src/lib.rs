@@ -2,10 +2,15 @@
 
 mod access;
 mod api;
+mod attempts;
+mod charts;
 mod metrics;
+mod pages;
 mod probes;
 mod problem;
+mod secrets;
 mod source;
+mod text;
 
 use std::io;
 use std::net::SocketAddr;
@@ -18,6 +23,7 @@ use axum::response::Response;
 use axum::routing::get;
 use jetmill_bus::Bus;
 use jetmill_config::settings::Secret;
+use jetmill_protocol::MAX_PAGE;
 use jetmill_storage::Store;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -62,6 +68,7 @@ impl Dashboard {
 
 fn router(source: Source, access: Access) -> Router {
     Router::new()
+        .merge(pages::routes())
         .nest("/api/v1", api::routes())
         .fallback(async || Problem::not_found("Nothing is at this address."))
         .layer(from_fn_with_state(access, access::check_token))
@@ -69,6 +76,7 @@ fn router(source: Source, access: Access) -> Router {
         .route("/metrics", get(metrics::scrape))
         .layer(from_fn_with_state(access, access::check_host))
         .layer(from_fn(problem::present))
+        .merge(pages::assets())
         .merge(probes::coordinator_routes())
         .layer(map_response(restrict_browsers))
         .with_state(Arc::new(source))
@@ -86,6 +94,11 @@ async fn restrict_browsers(mut response: Response) -> Response {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     response
+}
+
+/// How many jobs or attempts one answer lists.
+fn page_size(asked: Option<u32>) -> u32 {
+    asked.unwrap_or(100).min(MAX_PAGE)
 }
 
 async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), BindError> {

@@ -56,5 +56,9 @@ pub async fn present(request: Request, next: Next) -> Response {
         StatusCode::METHOD_NOT_ALLOWED => "The dashboard is read-only.".into(),
         _ => String::from_utf8_lossy(&text),
     };
-    (head, Json(serde_json::json!({ "error": message }))).into_response()
+    if path.starts_with("/api/") {
+        return (head, Json(serde_json::json!({ "error": message }))).into_response();
+    }
+    let page = crate::pages::problem(head.status, &message);
+    (head, page).into_response()
 }

@@ -1,24 +1,61 @@
 //! Where the facts come from: the leading coordinator for what is live, and the store for history.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use jetmill_bus::Bus;
-use jetmill_protocol::{ClusterStatus, JobId, JobPage, JobQuery, JobStatus, Request, Response};
+use jetmill_config::JobSpec;
+use jetmill_coordinator::Archive;
+use jetmill_protocol::{AttemptFilter, AttemptId, AttemptQuery, AttemptState, AttemptStatus, MAX_PAGE, Timestamp, ClusterStatus, JobId, JobPage, JobQuery, JobStatus, Request, Response};
 use jetmill_storage::Store;
 
 use crate::problem::{Problem, Result};
+use crate::secrets::Secrets;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Source {
     bus: Arc<dyn Bus>,
+    store: Store,
+    archive: Archive,
+}
+
+/// All that is known of one job, with its secrets masked.
+pub struct Job {
+    pub spec: JobSpec,
+    pub status: JobStatus,
+    /// In the order that they started.
+    pub attempts: Vec<AttemptStatus>,
+    pub now: Timestamp,
+}
+
+impl Job {
+    pub fn attempt(&self, id: AttemptId) -> Result<&AttemptStatus> {
+        let attempt = self.attempts.iter().find(|attempt| attempt.id == id);
+        attempt.ok_or_else(|| Problem::not_found(format!("Job {} has no attempt {id}.", self.status.id)))
+    }
+
+    /// The journal has no progress, and may not yet have the newest attempts.
+    fn add_running(&mut self, running: Vec<AttemptStatus>) {
+        let mut running: HashMap<_, _> = running.into_iter().map(|attempt| (attempt.id, attempt)).collect();
+        if !running.is_empty() {
+            for attempt in &mut self.attempts {
+                if let Some(live) = running.remove(&attempt.id)
+                    && attempt.state == AttemptState::Running
+                {
+                    *attempt = live;
+                }
+            }
+        }
+        self.attempts.extend(running.into_values());
+    }
 }
 
 impl Source {
-    pub fn new(bus: Arc<dyn Bus>, _store: Store) -> Self {
-        Self { bus }
+    pub fn new(bus: Arc<dyn Bus>, store: Store) -> Self {
+        Self { bus, archive: Archive::new(store.clone()), store }
     }
 
     pub async fn ask(&self, request: Request) -> Result<Response> {
@@ -47,7 +84,7 @@ impl Source {
     }
 
     /// Takes a job's id, or a unique prefix of it.
-    pub async fn resolve(&self, prefix: &str) -> Result<JobId> {
+    async fn resolve(&self, prefix: &str) -> Result<JobId> {
         if let Ok(job) = prefix.parse() {
             return Ok(job);
         }
@@ -63,9 +100,66 @@ impl Source {
         }
     }
 
-    pub async fn status(&self, job: JobId) -> Result<JobStatus> {
+    pub async fn status(&self, job: &str) -> Result<JobStatus> {
+        let job = self.resolve(job).await?;
+        let mut status = self.live_status(job).await?;
+        Secrets::of(&self.stored_spec(job).await?).mask_status(&mut status);
+        Ok(status)
+    }
+
+    pub async fn spec(&self, job: &str) -> Result<JobSpec> {
+        let mut spec = self.stored_spec(self.resolve(job).await?).await?;
+        Secrets::of(&spec).mask_spec(&mut spec);
+        Ok(spec)
+    }
+
+    pub async fn log(&self, job: &str, attempt: AttemptId) -> Result<Option<String>> {
+        let job = self.resolve(job).await?;
+        let log = self.store.log(job, attempt).get().await?;
+        let mut log = log.map(|log| String::from_utf8_lossy(&log).into_owned());
+        Secrets::of(&self.stored_spec(job).await?).mask(&mut log);
+        Ok(log)
+    }
+
+    /// Runs `view` off the async threads, which the coordinator shares: a large job makes real work.
+    pub async fn with_job<T: Send + 'static>(
+        &self,
+        job: &str,
+        view: impl FnOnce(&Job) -> T + Send + 'static,
+    ) -> Result<T> {
+        let id = self.resolve(job).await?;
+        let (status, spec) = (self.live_status(id).await?, self.stored_spec(id).await?);
+        let running = if status.state.has_ended() { Vec::new() } else { self.running(id).await? };
+        let attempts = self.archive.read(id, |history| history.attempts().collect()).await?.unwrap_or_default();
+        let mut job = Job { spec, status, attempts, now: Timestamp::now() };
+        let viewing = tokio::task::spawn_blocking(move || {
+            job.add_running(running);
+            job.attempts.sort_by_cached_key(|attempt| (attempt.started_at, attempt.id));
+            let secrets = Secrets::of(&job.spec);
+            secrets.mask_spec(&mut job.spec);
+            secrets.mask_status(&mut job.status);
+            job.attempts.iter_mut().for_each(|attempt| secrets.mask_attempt(attempt));
+            view(&job)
+        });
+        viewing.await.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+    }
+
+    async fn stored_spec(&self, job: JobId) -> Result<JobSpec> {
+        let spec = self.store.spec(job).get_decoded().await?;
+        spec.ok_or_else(|| Problem::not_found(format!("The store has no job {job}.")))
+    }
+
+    async fn live_status(&self, job: JobId) -> Result<JobStatus> {
         match self.ask(Request::Status { job }).await? {
             Response::Status(status) => Ok(*status),
+            _ => Err(misunderstood()),
+        }
+    }
+
+    async fn running(&self, job: JobId) -> Result<Vec<AttemptStatus>> {
+        let query = AttemptQuery { job, filter: AttemptFilter::Running, limit: MAX_PAGE };
+        match self.ask(Request::Attempts(query)).await? {
+            Response::Attempts(attempts) => Ok(attempts),
             _ => Err(misunderstood()),
         }
     }

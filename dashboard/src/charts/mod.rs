@@ -1,0 +1,6 @@
+//! The geometry of the charts. Each has a bounded number of shapes, however large the job.
+//!
+//! Positions across are percentages, so that a chart fits any screen without stretching its text.
+
+pub mod partitions;
+pub mod timeline;
