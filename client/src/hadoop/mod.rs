@@ -1,11 +1,77 @@
-//! The Hadoop-compatible front.
+//! The Hadoop-compatible front, and the only place that knows Hadoop's flags, properties and classes.
+//!
+//! `options` reads a streaming command line into `properties`. `job` translates those to a plain spec, with
+//! `commands`, `keys`, `formats` and `environment`, and `vet` answers for whatever is left over. `monitor`
+//! then reports on the job as Hadoop would.
+
+mod classes;
+mod commands;
+mod environment;
+mod formats;
+mod fs;
+mod job;
+mod keys;
+mod log;
+mod monitor;
+mod options;
+mod paths;
+mod properties;
+mod vet;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use crate::{ClientError, Result, Site};
+pub(crate) use self::environment::input_file_variables;
+use self::options::Options;
+use crate::{ClientError, Purpose, Result, Site, terminal};
+
+/// The release whose behaviour is followed. Tools read the first number that `version` prints.
+const HADOOP_VERSION: &str = "3.3.0";
+
+const USAGE: &str = "\
+Usage: jetmill hadoop jar ANY.jar OPTIONS    run a Hadoop Streaming job (the jar is not opened)
+       jetmill hadoop streaming OPTIONS      the same, as `mapred streaming`
+       jetmill hadoop fs -COMMAND ...        work with files
+       jetmill hadoop version
+
+`streaming -help` and `fs -help` say more.";
 
 /// `args` is what follows `jetmill hadoop`, or the name of a binary linked as `hadoop` or `mapred`.
-pub async fn main(args: Vec<OsString>, _site: &Site) -> Result<ExitCode> {
-    Err(ClientError::Refused(format!("unknown Hadoop command {args:?}")))
+pub async fn main(args: Vec<OsString>, site: &Site) -> Result<ExitCode> {
+    let text = |arg: OsString| arg.into_string().map_err(|arg| refusal(format!("{arg:?} is not valid UTF-8")));
+    let args = args.into_iter().map(text).collect::<Result<Vec<_>>>()?;
+    let args: Vec<_> = args.iter().map(String::as_str).collect();
+    let mut args = args.as_slice();
+    while let ["--config" | "--loglevel", _, rest @ ..] = args {
+        log::warn(format_args!("{} has no effect on jetmill", args[0]));
+        args = rest;
+    }
+    match args {
+        ["jar", jar, rest @ ..] if !jar.starts_with('-') => stream(rest, site).await,
+        ["streaming", rest @ ..] => stream(rest, site).await,
+        ["fs" | "dfs", rest @ ..] => fs::main(rest, site).await,
+        ["version"] => {
+            let own = env!("CARGO_PKG_VERSION");
+            show(&format!("Hadoop {HADOOP_VERSION}\nThis is jetmill {own}, which runs Hadoop Streaming jobs."))
+        }
+        ["-h" | "-help" | "--help" | "help"] => show(USAGE),
+        [] | ["jar", ..] => Err(refusal(format!("a command or its jar is missing\n\n{USAGE}"))),
+        [command, ..] => Err(refusal(format!("the Hadoop command `{command}` is not supported\n\n{USAGE}"))),
+    }
+}
+
+async fn stream(args: &[&str], site: &Site) -> Result<ExitCode> {
+    let Some(options) = Options::parse(args)? else { return show(options::USAGE) };
+    let background = options.background;
+    let draft = job::draft(options, site).await?;
+    let session = site.connect(Purpose::Run).await?;
+    monitor::run(&session, draft, background).await
+}
+
+fn show(text: &str) -> Result<ExitCode> {
+    terminal::print(text).map(|()| ExitCode::SUCCESS)
+}
+
+fn refusal(message: impl Into<String>) -> ClientError {
+    ClientError::Refused(message.into())
 }

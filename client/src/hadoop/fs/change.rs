@@ -1,0 +1,59 @@
+//! The commands that make and remove: `-mkdir`, `-touchz`, `-rm` and `-rmdir`.
+
+use jetmill_storage::Entry;
+
+use super::{NO_SUCH_FILE, Shell, is_link, make_directory, problem, unmarked};
+use crate::{Result, terminal};
+
+impl Shell<'_> {
+    /// Parents are always made, since `hdfs://` starts without the home directories that scripts count on.
+    pub(super) async fn make_directory(&self, path: &str) -> Result<()> {
+        let location = self.paths.resolve(path).await?.location;
+        match location.stat().await? {
+            Some(entry) if !entry.is_directory => Err(problem(path, "Is not a directory")),
+            Some(_) if !self.has("-p") => Err(problem(path, "File exists")),
+            _ => make_directory(&location).await,
+        }
+    }
+
+    pub(super) async fn touch(&self, path: &str) -> Result<()> {
+        let location = self.paths.resolve(path).await?.location;
+        match location.stat().await? {
+            Some(entry) if entry.is_directory => Err(problem(path, "Is a directory")),
+            Some(entry) if entry.size > 0 => Err(problem(path, "Not a zero-length file")),
+            Some(_) => Ok(()),
+            None => Ok(location.put("").await?),
+        }
+    }
+
+    pub(super) async fn remove(&self, path: &str) -> Result<()> {
+        let place = self.paths.resolve(path).await?;
+        let found = self.matches(&place).await?;
+        if found.is_empty() && !self.has("-f") {
+            return Err(problem(path, NO_SUCH_FILE));
+        }
+        let recursive = self.has("-r") || self.has("-R") || self.command == "-rmr";
+        for entry in found {
+            let name = place.spell(&entry.location);
+            let obstacle = match self.command {
+                _ if self.paths.is_top(&entry.location) => "Cannot remove the top of a file system",
+                "-rmdir" if !entry.is_directory => "Is not a directory",
+                "-rmdir" if !unmarked(entry.location.children().await?).is_empty() => "Directory is not empty",
+                "-rm" if entry.is_directory && !recursive => "Is a directory",
+                _ => {
+                    delete(&entry).await?;
+                    terminal::print(&format!("Deleted {name}"))?;
+                    continue;
+                }
+            };
+            return Err(problem(&name, obstacle));
+        }
+        Ok(())
+    }
+}
+
+/// A link goes, and what it points to stays.
+pub(super) async fn delete(entry: &Entry) -> Result<()> {
+    let location = &entry.location;
+    Ok(if entry.is_directory && !is_link(location) { location.delete_tree().await } else { location.delete().await }?)
+}

@@ -1,0 +1,108 @@
+//! The commands that describe files: `-ls`, `-du`, `-count` and `-test`.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use jetmill_storage::Entry;
+
+use super::{Shell, unmarked, walk};
+use crate::hadoop::paths::Place;
+use crate::hadoop::{log, properties, refusal};
+use crate::{Result, terminal};
+
+impl Shell<'_> {
+    pub(super) async fn list(&self, path: &str) -> Result<()> {
+        let (place, found) = self.find(path).await?;
+        for entry in found {
+            let entries = if !entry.is_directory || self.has("-d") {
+                vec![entry]
+            } else if self.has("-R") || self.command == "-lsr" {
+                walk(&entry.location).await?
+            } else {
+                let children = unmarked(entry.location.children().await?);
+                if !children.is_empty() && !self.has("-C") {
+                    terminal::print(&format!("Found {} items", children.len()))?;
+                }
+                children
+            };
+            entries.iter().try_for_each(|entry| terminal::print(&self.describe(&place, entry)))?;
+        }
+        Ok(())
+    }
+
+    /// jetmill keeps no owners or permissions, so those columns are the same for all.
+    fn describe(&self, place: &Place, entry: &Entry) -> String {
+        let name = place.spell(&entry.location).replace('\n', r"\n");
+        if self.has("-C") {
+            return name;
+        }
+        let (mode, size) = if entry.is_directory { ("drwxr-xr-x   -", 0) } else { ("-rw-r--r--   1", entry.size) };
+        let time = log::clock(UNIX_EPOCH + Duration::from_millis(entry.modified.0));
+        let minute = &time[.."2026-01-01 12:00".len()];
+        format!("{mode} {} supergroup {:>10} {minute} {name}", properties::user(), self.size(size))
+    }
+
+    pub(super) async fn disk_usage(&self, path: &str) -> Result<()> {
+        let (place, found) = self.find(path).await?;
+        for entry in found {
+            let is_summary = !entry.is_directory || self.has("-s") || self.command == "-dus";
+            for entry in if is_summary { vec![entry] } else { unmarked(entry.location.children().await?) } {
+                let size = self.size(Contents::of(&entry).await?.bytes);
+                terminal::print(&format!("{size}  {size}  {}", place.spell(&entry.location)))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn count(&self, path: &str) -> Result<()> {
+        let (place, found) = self.find(path).await?;
+        for entry in found {
+            let Contents { directories, files, bytes } = Contents::of(&entry).await?;
+            terminal::print(&format!("{directories:>12} {files:>12} {bytes:>18} {}", place.spell(&entry.location)))?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn test(&self, path: &str) -> Result<bool> {
+        let holds: fn(&Entry) -> bool = match self.flags {
+            ["-e"] => |_| true,
+            ["-d"] => |entry| entry.is_directory,
+            ["-f"] => |entry| !entry.is_directory,
+            ["-s"] => |entry| !entry.is_directory && entry.size > 0,
+            ["-z"] => |entry| entry.is_directory || entry.size == 0,
+            _ => return Err(refusal("fs -test takes one of -e, -d, -f, -s and -z")),
+        };
+        let found = self.matches(&self.paths.resolve(path).await?).await?;
+        Ok(!found.is_empty() && found.iter().all(holds))
+    }
+
+    fn size(&self, bytes: u64) -> String {
+        match bytes.checked_ilog(1024).filter(|_| self.has("-h")) {
+            None | Some(0) => bytes.to_string(),
+            Some(power) => {
+                let unit = ['K', 'M', 'G', 'T', 'P', 'E'][power as usize - 1];
+                format!("{:.1} {unit}", bytes as f64 / 1024_u64.pow(power) as f64)
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Contents {
+    directories: u64,
+    files: u64,
+    bytes: u64,
+}
+
+impl Contents {
+    async fn of(top: &Entry) -> Result<Self> {
+        let below = if top.is_directory { walk(&top.location).await? } else { Vec::new() };
+        let mut contents = Self::default();
+        for entry in below.iter().chain([top]) {
+            match entry.is_directory {
+                true => contents.directories += 1,
+                false => (contents.files, contents.bytes) = (contents.files + 1, contents.bytes + entry.size),
+            }
+        }
+        Ok(contents)
+    }
+}

@@ -1,0 +1,191 @@
+//! `hadoop fs`: the file commands that scripts use, on disk, in S3 and in the store's `hdfs://` folder.
+
+mod change;
+mod copy;
+mod list;
+mod read;
+
+use std::process::ExitCode;
+
+use jetmill_config::nearest;
+use jetmill_storage::{Entry, Location, expand_glob};
+
+use super::paths::{Paths, Place};
+use super::properties::Properties;
+use super::{refusal, show};
+use crate::{ClientError, Result, Site, note};
+
+/// Each command, the flags it takes, and its operands. One with `...` takes any number of them.
+const COMMANDS: [(&str, &str, &str); 23] = [
+    ("-ls", "-R -d -C -h", "[PATH...]"),
+    ("-lsr", "", "[PATH...]"),
+    ("-du", "-s -h", "[PATH...]"),
+    ("-dus", "", "[PATH...]"),
+    ("-count", "", "PATH..."),
+    ("-test", "-e -d -f -s -z", "PATH"),
+    ("-cat", "-ignoreCrc", "FILE..."),
+    ("-text", "-ignoreCrc", "FILE..."),
+    ("-head", "", "FILE"),
+    ("-tail", "", "FILE"),
+    ("-put", "-f -d -l", "LOCAL... PATH"),
+    ("-copyFromLocal", "-f -d -l", "LOCAL... PATH"),
+    ("-moveFromLocal", "-f", "LOCAL... PATH"),
+    ("-get", "-f -ignoreCrc", "PATH... [LOCAL]"),
+    ("-copyToLocal", "-f -ignoreCrc", "PATH... [LOCAL]"),
+    ("-getmerge", "-nl -skip-empty-file", "PATH... LOCAL"),
+    ("-cp", "-f -d", "PATH... PATH"),
+    ("-mv", "", "PATH... PATH"),
+    ("-mkdir", "-p", "PATH..."),
+    ("-touchz", "", "FILE..."),
+    ("-rm", "-r -R -f -skipTrash", "PATH..."),
+    ("-rmr", "-skipTrash", "PATH..."),
+    ("-rmdir", "", "PATH..."),
+];
+
+/// S3 has no empty directories, so `-mkdir` leaves this file in them. No command shows it.
+const DIRECTORY_MARKER: &str = ".jetmill-directory";
+
+struct Shell<'a> {
+    paths: Paths<'a>,
+    command: &'a str,
+    flags: &'a [&'a str],
+}
+
+pub(super) async fn main(mut args: &[&str], site: &Site) -> Result<ExitCode> {
+    let mut properties = Properties::default();
+    loop {
+        let (setting, rest) = match args {
+            ["-D", setting, rest @ ..] => (properties.assign(setting), rest),
+            ["-conf", path, rest @ ..] => (properties.load(path), rest),
+            ["-fs", uri, rest @ ..] => (properties.assign(&format!("fs.defaultFS={uri}")), rest),
+            [joined, rest @ ..] if joined.starts_with("-D") => (properties.assign(&joined[2..]), rest),
+            _ => break,
+        };
+        setting?;
+        args = rest;
+    }
+    let (command, args) = match args {
+        ["-help" | "--help" | "-usage", ..] => return show(&usage()),
+        [command, args @ ..] => (*command, args),
+        [] => return Err(refusal(format!("a command is missing\n\n{}", usage()))),
+    };
+    let (flags, operands) = args.split_at(args.iter().take_while(|arg| arg.len() > 1 && arg.starts_with('-')).count());
+    check_usage(command, flags, operands)?;
+    let shell = Shell { paths: Paths::new(site, &properties), command, flags };
+    Ok(if shell.run(operands).await? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn synopsis((command, flags, operands): (&str, &str, &str)) -> String {
+    let flags: String = flags.split_whitespace().map(|flag| format!("[{flag}] ")).collect();
+    format!("{command} {flags}{operands}")
+}
+
+fn usage() -> String {
+    format!("Usage: jetmill hadoop fs [-fs URI] COMMAND\n\n  {}", COMMANDS.map(synopsis).join("\n  "))
+}
+
+fn check_usage(command: &str, flags: &[&str], operands: &[&str]) -> Result<()> {
+    let Some(known) = COMMANDS.into_iter().find(|known| known.0 == command) else {
+        let nearest = nearest(command, COMMANDS.map(|known| known.0)).unwrap_or_default();
+        return Err(refusal(format!("`fs {command}` is not supported. The nearest is {nearest}; -help lists all")));
+    };
+    let least = known.2.split(' ').filter(|operand| !operand.starts_with('[')).count();
+    let fits = operands.len() == least || operands.len() > least && known.2.contains("...");
+    let problem = match flags.iter().find(|flag| !known.1.split(' ').any(|known| known == **flag)) {
+        Some(flag) => format!("{flag} is not supported"),
+        None if !fits => "the number of paths is wrong".into(),
+        None => return Ok(()),
+    };
+    Err(refusal(format!("{problem}: write fs {}", synopsis(known))))
+}
+
+impl Shell<'_> {
+    /// Says whether all went well. One bad path does not keep the command from the others.
+    async fn run(&self, operands: &[&str]) -> Result<bool> {
+        match self.command {
+            "-test" => return self.test(operands[0]).await,
+            "-getmerge" => return self.report(self.merge(operands).await),
+            "-put" | "-copyFromLocal" | "-moveFromLocal" | "-get" | "-copyToLocal" | "-cp" | "-mv" => {
+                return self.copy(operands).await;
+            }
+            _ => {}
+        }
+        let mut all_well = true;
+        for path in if operands.is_empty() { &["."] } else { operands } {
+            all_well &= self.report(match self.command {
+                "-ls" | "-lsr" => self.list(path).await,
+                "-du" | "-dus" => self.disk_usage(path).await,
+                "-count" => self.count(path).await,
+                "-mkdir" => self.make_directory(path).await,
+                "-touchz" => self.touch(path).await,
+                "-rm" | "-rmr" | "-rmdir" => self.remove(path).await,
+                _ => self.print(path).await,
+            })?;
+        }
+        Ok(all_well)
+    }
+
+    fn report(&self, result: Result<()>) -> Result<bool> {
+        match result {
+            Ok(()) => return Ok(true),
+            Err(ClientError::PipeClosed) => return Err(ClientError::PipeClosed),
+            Err(error) => note!("{}: {error}", &self.command[1..]),
+        }
+        Ok(false)
+    }
+
+    fn has(&self, flag: &str) -> bool {
+        self.flags.contains(&flag)
+    }
+
+    /// What a path or glob names, which must be something.
+    async fn find(&self, path: &str) -> Result<(Place, Vec<Entry>)> {
+        let place = self.paths.resolve(path).await?;
+        let found = self.matches(&place).await?;
+        if found.is_empty() { Err(problem(path, NO_SUCH_FILE)) } else { Ok((place, found)) }
+    }
+
+    async fn matches(&self, place: &Place) -> Result<Vec<Entry>> {
+        if self.paths.is_top(&place.location) {
+            // The top of `hdfs://` is there before anything is in it.
+            make_directory(&place.location).await?;
+        }
+        Ok(unmarked(expand_glob(&place.location.to_string(), true).await?))
+    }
+}
+
+const NO_SUCH_FILE: &str = "No such file or directory";
+
+fn problem(path: &str, what: &str) -> ClientError {
+    ClientError::Failed(format!("`{path}': {what}"))
+}
+
+fn unmarked(mut entries: Vec<Entry>) -> Vec<Entry> {
+    entries.retain(|entry| entry.location.name() != DIRECTORY_MARKER);
+    entries
+}
+
+/// Everything below a directory, each directory just before its contents. Links to directories are not entered.
+async fn walk(directory: &Location) -> Result<Vec<Entry>> {
+    let (mut found, mut pending) = (Vec::new(), unmarked(directory.children().await?));
+    pending.reverse();
+    while let Some(entry) = pending.pop() {
+        if entry.is_directory && !is_link(&entry.location) {
+            pending.extend(unmarked(entry.location.children().await?).into_iter().rev());
+        }
+        found.push(entry);
+    }
+    Ok(found)
+}
+
+fn is_link(location: &Location) -> bool {
+    location.as_path().is_some_and(|path| path.is_symlink())
+}
+
+async fn make_directory(location: &Location) -> Result<()> {
+    match location.as_path() {
+        Some(path) => tokio::fs::create_dir_all(path).await.map_err(|e| problem(&location.to_string(), &e.to_string())),
+        None if location.stat().await?.is_some() => Ok(()),
+        None => Ok(location.join(DIRECTORY_MARKER).put("").await?),
+    }
+}

@@ -1,0 +1,96 @@
+//! The commands that pass on what files hold: `-cat`, `-text`, `-head`, `-tail` and `-getmerge`.
+
+use std::io::{self, BufReader, Read, Write};
+use std::ops::Range;
+
+use jetmill_storage::{Entry, Location, ReadAhead};
+
+use super::{Shell, problem, unmarked};
+use crate::Result;
+
+pub(super) const TRANSFER_MEMORY: u64 = 24 << 20;
+
+/// How much `-head` and `-tail` show.
+const GLIMPSE: u64 = 1024;
+
+impl Shell<'_> {
+    pub(super) async fn print(&self, path: &str) -> Result<()> {
+        let (place, found) = self.find(path).await?;
+        let mut directory = None;
+        for entry in found.into_iter().filter(|entry| entry.location == place.location || !is_marker(entry)) {
+            if entry.is_directory {
+                directory = Some(place.spell(&entry.location));
+                continue;
+            }
+            let range = match self.command {
+                "-head" => 0..GLIMPSE,
+                "-tail" => entry.size.saturating_sub(GLIMPSE)..entry.size,
+                _ => 0..entry.size,
+            };
+            let decompress = self.command == "-text";
+            unblock(move || pour(open(entry, range, decompress)?, &mut io::stdout().lock())).await?;
+        }
+        directory.map_or(Ok(()), |name| Err(problem(&name, "Is a directory")))
+    }
+
+    pub(super) async fn merge(&self, operands: &[&str]) -> Result<()> {
+        let (sources, target) = operands.split_at(operands.len() - 1);
+        let target = self.paths.resolve_local(target[0]).await?.location;
+        let mut files = Vec::new();
+        for source in sources {
+            for entry in self.find(source).await?.1 {
+                files.extend(if entry.is_directory { unmarked(entry.location.children().await?) } else { vec![entry] });
+            }
+        }
+        let skips_empty = self.has("-skip-empty-file");
+        files.retain(|file| !(file.is_directory || is_marker(file) || skips_empty && file.size == 0));
+        let ending: &[u8] = if self.has("-nl") { b"\n" } else { b"" };
+        write_file(target, move |mut out| {
+            files.into_iter().try_for_each(|file| pour(open(file, 0..u64::MAX, false)?.chain(ending), &mut out))
+        })
+        .await
+    }
+}
+
+/// Scripts count on `_SUCCESS` being empty, as Hadoop's is. jetmill's lists the parts.
+fn is_marker(entry: &Entry) -> bool {
+    entry.location.name() == "_SUCCESS"
+}
+
+fn open(entry: Entry, range: Range<u64>, decompress: bool) -> io::Result<Box<dyn Read>> {
+    let name = entry.location.name();
+    let extension = name.rsplit_once('.').filter(|_| decompress && entry.size > 0).map(|(_, extension)| extension);
+    let stream = entry.into_object().stream(range, ReadAhead::within(TRANSFER_MEMORY))?;
+    Ok(match extension {
+        Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(stream)),
+        Some("deflate") => Box::new(flate2::read::ZlibDecoder::new(stream)),
+        Some("bz2") => Box::new(bzip2::read::MultiBzDecoder::new(stream)),
+        Some("zst") => Box::new(zstd::Decoder::new(stream)?),
+        _ => Box::new(stream),
+    })
+}
+
+pub(super) fn pour(source: impl Read, out: &mut impl Write) -> io::Result<()> {
+    io::copy(&mut BufReader::with_capacity(1 << 20, source), out)?;
+    out.flush()
+}
+
+/// The file appears whole or not at all, unless it is a device or a pipe, such as `/dev/stdout`.
+pub(super) async fn write_file(
+    target: Location,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
+) -> Result<()> {
+    unblock(move || {
+        if let Some(path) = target.as_path().filter(|path| path.is_symlink() || path.exists() && !path.is_file()) {
+            return fill(&mut std::fs::File::create(path)?);
+        }
+        let mut writer = target.writer(TRANSFER_MEMORY)?;
+        fill(&mut writer)?;
+        Ok(writer.finish_durably().map(drop)?)
+    })
+    .await
+}
+
+async fn unblock(work: impl FnOnce() -> io::Result<()> + Send + 'static) -> Result<()> {
+    Ok(tokio::task::spawn_blocking(work).await.map_err(io::Error::from)??)
+}

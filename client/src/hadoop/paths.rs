@@ -1,0 +1,108 @@
+//! Hadoop's ways of writing a path. `hdfs://` is a folder in the store, whatever host it names.
+
+use jetmill_storage::Location;
+use tokio::sync::OnceCell;
+
+use super::properties::{self, Properties};
+use super::refusal;
+use crate::{Result, Site};
+
+const HDFS_FOLDER: &str = "hdfs";
+
+pub(super) struct Paths<'a> {
+    site: &'a Site,
+    /// The scheme and authority of paths that have none, unless they are local.
+    default_root: Option<String>,
+    /// Found only when needed, so that local paths work with no coordinator.
+    hdfs: OnceCell<Location>,
+}
+
+/// A path as its user wrote it, and where it is.
+pub(super) struct Place {
+    pub location: Location,
+    /// What everything on its file system starts with: as written, and for real.
+    written_root: String,
+    root: Location,
+}
+
+impl Place {
+    /// Writes another location on the same file system as the user would.
+    pub(super) fn spell(&self, location: &Location) -> String {
+        match location.below(&self.root) {
+            Some(below) if below.is_empty() && self.written_root.is_empty() => ".".into(),
+            Some(below) => format!("{}{below}", self.written_root),
+            None => location.to_string(),
+        }
+    }
+
+    /// The prefix of real URLs on its file system, and the URI that Hadoop has in its place.
+    pub(super) fn respelling(&self) -> Option<(String, String)> {
+        let is_remote = self.written_root.contains(':') && !self.written_root.starts_with("file:");
+        is_remote.then(|| (format!("{}/", self.root.to_string().trim_end_matches('/')), self.written_root.clone()))
+    }
+}
+
+impl<'a> Paths<'a> {
+    pub(super) fn new(site: &'a Site, properties: &Properties) -> Self {
+        let default = properties.get("fs.defaultFS").filter(|uri| uri != "local" && !uri.starts_with("file:"));
+        let default_root = default.map(|uri| match split_uri(&uri) {
+            Some((scheme, authority, _)) => format!("{scheme}://{authority}"),
+            None => format!("hdfs://{uri}"),
+        });
+        Self { site, default_root, hdfs: OnceCell::new() }
+    }
+
+    /// A path without a scheme is on the default file system.
+    pub(super) async fn resolve(&self, path: &str) -> Result<Place> {
+        let Some(root) = self.default_root.as_ref().filter(|_| split_uri(path).is_none()) else {
+            return self.resolve_local(path).await;
+        };
+        match path.starts_with('/') {
+            true => self.resolve_local(&format!("{root}{path}")).await,
+            false => self.resolve_local(&format!("{root}/user/{}/{path}", properties::user())).await,
+        }
+    }
+
+    /// A path without a scheme is on this machine.
+    pub(super) async fn resolve_local(&self, path: &str) -> Result<Place> {
+        let Some((scheme, authority, rest)) = split_uri(path) else {
+            let (written_root, root) = if path.starts_with('/') { ("/", "/") } else { ("", ".") };
+            let (location, root) = (Location::parse(path)?, Location::parse(root)?);
+            return Ok(Place { location, written_root: written_root.into(), root });
+        };
+        let root = match scheme {
+            "file" if matches!(authority, "" | "localhost") => Location::parse("/")?,
+            "s3" | "s3a" | "s3n" => Location::parse(&format!("s3://{authority}"))?,
+            "hdfs" => {
+                let find = async || self.site.store().await.map(|store| store.root().join(HDFS_FOLDER));
+                self.hdfs.get_or_try_init(find).await?.clone()
+            }
+            _ => return Err(refusal(format!("cannot use `{path}`: write a path, file:///, hdfs:// or s3a://"))),
+        };
+        let mut location = root.clone();
+        for name in rest.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            location = match name {
+                ".." => location.parent().filter(|_| location != root),
+                _ => Some(location.join(name)),
+            }
+            .ok_or_else(|| refusal(format!("`{path}` leads out of its file system")))?;
+        }
+        Ok(Place { location, written_root: format!("{}/", &path[..path.len() - rest.len()]), root })
+    }
+
+    /// Whether `location` is the top of a disk, a bucket or `hdfs://`.
+    pub(super) fn is_top(&self, location: &Location) -> bool {
+        location.parent().is_none() || self.hdfs.get() == Some(location)
+    }
+}
+
+/// The scheme, the authority and the path of `scheme://authority/path` or `scheme:/path`.
+fn split_uri(uri: &str) -> Option<(&str, &str, &str)> {
+    let (scheme, rest) = uri.split_once(':')?;
+    if scheme.is_empty() || !scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) || !rest.starts_with('/') {
+        return None;
+    }
+    let Some(rest) = rest.strip_prefix("//") else { return Some((scheme, "", rest)) };
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    Some((scheme, authority, path))
+}

@@ -1,0 +1,130 @@
+//! The reducers that need no process. Each reads a key's values as a stream, and writes one record.
+
+use std::cmp::Ordering;
+use std::io::Write;
+
+use jetmill_config::command::{KeyOrder, MapSide, NativeReducer};
+
+use super::number::Number;
+use super::{aggregate, fields};
+use crate::engine::combine::Combiner;
+use crate::engine::{Collect, Sorted};
+use crate::{Error, Result};
+
+#[derive(Clone)]
+pub(super) struct Native {
+    pub function: NativeReducer,
+    pub order: KeyOrder,
+    /// What every value starts with: the separator, where values keep it.
+    pub lead: Vec<u8>,
+}
+
+/// The values of one key.
+pub(super) struct Group<'a, S: ?Sized> {
+    /// As the command wrote it.
+    pub key: &'a [u8],
+    encoded: &'a [u8],
+    lead: &'a [u8],
+    records: &'a mut S,
+}
+
+impl<S: Sorted + ?Sized> Group<'_, S> {
+    #[inline]
+    pub(super) fn for_each(&mut self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        while let Some((key, value)) = self.records.current()
+            && key == self.encoded
+        {
+            take(value.get(self.lead.len()..).unwrap_or_default())?;
+            self.records.advance()?;
+        }
+        Ok(())
+    }
+}
+
+impl Native {
+    pub(super) fn new(function: NativeReducer, map: &MapSide) -> Self {
+        let lead = if map.split.keep_separator { map.split.separator.clone().into() } else { Vec::new() };
+        Self { function, order: map.order.clone(), lead }
+    }
+
+    /// Writes keys as the command wrote them.
+    pub(super) fn reduce(&self, records: &mut impl Sorted, out: &mut impl Collect) -> Result<()> {
+        self.each_group(records, |group, result| {
+            let key = match self.function {
+                NativeReducer::Aggregate => aggregate::reduce(group, result)?,
+                _ => self.fold(group, result).map(|()| group.key)?,
+            };
+            out.collect(key, result)
+        })
+    }
+
+    /// `reduce` is given an empty buffer for its result, and must read the whole group.
+    fn each_group<S: Sorted + ?Sized>(
+        &self,
+        records: &mut S,
+        mut reduce: impl FnMut(&mut Group<'_, S>, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut encoded, mut result) = (Vec::new(), Vec::new());
+        while let Some((key, _)) = records.current() {
+            key.clone_into(&mut encoded);
+            result.clear();
+            let key = fields::decode(&self.order, &encoded);
+            reduce(&mut Group { key, encoded: &encoded, lead: &self.lead, records }, &mut result)?;
+        }
+        Ok(())
+    }
+
+    fn fold(&self, group: &mut Group<'_, impl Sorted + ?Sized>, result: &mut Vec<u8>) -> Result<()> {
+        let key = group.key;
+        if self.function == NativeReducer::Distinct {
+            result.extend_from_slice(group.records.current().unwrap_or_default().1);
+            return group.for_each(|_| Ok(()));
+        }
+        result.extend_from_slice(&self.lead);
+        if matches!(self.function, NativeReducer::Min | NativeReducer::Max) {
+            let wanted = if self.function == NativeReducer::Min { Ordering::Less } else { Ordering::Greater };
+            let mut best = None;
+            return group.for_each(|value| {
+                let number = self.number(key, value)?;
+                if best.is_none_or(|best| number.compare(best) == wanted) {
+                    best = Some(number);
+                    result.truncate(self.lead.len());
+                    result.extend_from_slice(value.trim_ascii());
+                }
+                Ok(())
+            });
+        }
+        let mut total = Number::whole(0);
+        group.for_each(|value| {
+            let counts = self.function == NativeReducer::Count;
+            total = total.plus(if counts { Number::whole(1) } else { self.number(key, value)? });
+            Ok(())
+        })?;
+        Ok(write!(result, "{total}")?)
+    }
+
+    #[inline]
+    fn number(&self, key: &[u8], value: &[u8]) -> Result<Number> {
+        Number::parse(value).ok_or_else(|| bad_value(self.function.name(), "a number", key, value))
+    }
+}
+
+impl Combiner for Native {
+    fn combine(&mut self, records: &mut dyn Sorted, out: &mut dyn Collect) -> Result<()> {
+        self.each_group(records, |group, result| {
+            self.fold(group, result)?;
+            out.collect(group.encoded, result)
+        })
+    }
+}
+
+#[cold]
+pub(super) fn bad_value(function: &str, wanted: &str, key: &[u8], value: &[u8]) -> Error {
+    let found = if value.is_empty() { "no value".to_owned() } else { format!("the value `{}`", excerpt(value)) };
+    Error::permanent(format_args!("{function} needs {wanted}, but the key `{}` has {found}", excerpt(key)))
+}
+
+/// The start of a key or value, for people.
+pub(super) fn excerpt(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(80)]).into_owned()
+}

@@ -1,1 +1,0 @@
-//! Jobs whose map and reduce are commands.

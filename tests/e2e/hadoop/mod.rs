@@ -1,0 +1,5 @@
+//! The Hadoop-compatible front.
+
+mod conformance;
+mod fs;
+mod streaming;
