@@ -1,5 +1,7 @@
 //! Jobs that are turned down with exit status 2, before anything is touched.
 
+use jetmill_protocol::task::{Hello, frame};
+
 use crate::harness::*;
 
 #[track_caller]
@@ -69,6 +71,15 @@ fn a_program_for_another_architecture() {
     executable[MACHINE] = S390;
     sandbox.write_executable("my-job", executable);
     refused(&sandbox, "./my-job --input in --output out", "architecture");
+}
+
+#[test]
+fn a_program_from_a_later_version() {
+    let sandbox = sandbox_with_input();
+    sandbox.write("hello", frame(&Hello { protocol: 99, capabilities: [].into() }));
+    let greet = format!("#!/bin/bash\ncat {} >&$JETMILL_TASK_FD\nsleep 60", sandbox.path("hello").display());
+    sandbox.write_executable("my-job", greet);
+    refused(&sandbox, "./my-job --input in --output out", "protocol version 99");
 }
 
 #[test]
