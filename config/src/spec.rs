@@ -11,6 +11,9 @@ use crate::{Resources, Size};
 
 pub const DEFAULT_POOL: &str = "default";
 
+const CACHE: &str = "cache";
+const SKIP_BAD_RECORDS: &str = "skip-bad-records";
+
 /// A step's position in [`JobSpec::steps`].
 pub type StepIndex = u16;
 
@@ -63,9 +66,18 @@ pub struct StepSpec {
     /// Added to the environment of the step's task processes.
     pub env: BTreeMap<String, String>,
     pub files: Vec<ShippedFile>,
+    /// Only the reduces get these, so they are no part of a cached map's key.
+    pub reduce_files: Vec<ShippedFile>,
+    /// Whether tasks keep their results in the store's cache, and reuse those that they find there.
+    pub cache: bool,
+    /// How many records that crash the mapper the whole job may set aside.
+    pub skip_bad_records: u32,
 }
 
 impl StepSpec {
+    /// Every capability that a step can ask for, apart from those of its formats.
+    pub const CAPABILITIES: &[&str] = &[CACHE, SKIP_BAD_RECORDS];
+
     pub fn new(
         name: impl Into<String>,
         program: Program,
@@ -85,6 +97,9 @@ impl StepSpec {
             params: BTreeMap::new(),
             env: BTreeMap::new(),
             files: Vec::new(),
+            reduce_files: Vec::new(),
+            cache: false,
+            skip_bad_records: 0,
         }
     }
 
@@ -92,7 +107,8 @@ impl StepSpec {
     /// skip the fields that ask for it, so every feature that changes the result is named here.
     pub fn capabilities(&self) -> BTreeSet<&'static str> {
         let inputs = self.inputs.iter().flat_map(|input| input.format.capabilities());
-        inputs.chain(self.output.format.capabilities()).collect()
+        let options = [self.cache.then_some(CACHE), (self.skip_bad_records > 0).then_some(SKIP_BAD_RECORDS)];
+        inputs.chain(self.output.format.capabilities()).chain(options.into_iter().flatten()).collect()
     }
 }
 
