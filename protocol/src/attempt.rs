@@ -56,6 +56,8 @@ impl Format for Manifest {
 pub struct ShuffleSource {
     pub attempt: AttemptId,
     pub size: u64,
+    /// As in [`Product::Shuffle`].
+    pub digest: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

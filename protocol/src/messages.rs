@@ -163,6 +163,7 @@ pub enum WorkerCondition {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub worker: WorkerId,
+    /// Stays the same when the claim is repeated.
     pub sequence: u64,
     pub offer: Offer,
     /// What the worker has free by its own count. A claim never overlaps another of the same worker.
@@ -173,6 +174,7 @@ pub struct Claim {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
+    /// The task offered or, if that does not suit this worker, another that is on offer.
     Run(Assignment),
     /// The task will be offered again, for another worker. This one should pause before it pulls.
     Pass,

@@ -131,7 +131,9 @@ impl Step {
             TaskKind::Merge | TaskKind::Reduce => TaskKind::Map,
         };
         let source = |winner: &Winner| match winner.product {
-            Product::Shuffle { size, .. } => Some(ShuffleSource { attempt: winner.attempt, size }),
+            Product::Shuffle { size, digest } => {
+                Some(ShuffleSource { attempt: winner.attempt, size, digest })
+            }
             _ => None,
         };
         Some(self.stage(producer).winners().filter_map(source).collect())

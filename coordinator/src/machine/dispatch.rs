@@ -10,7 +10,7 @@ use jetmill_protocol::{Claim, JobId, Offer, TaskId, Verdict, WorkerId};
 use super::job::Job;
 use super::placement::Placement;
 use super::workers::Pool;
-use super::{Effect, Machine};
+use super::{Effect, Machine, held};
 
 /// A worker that takes no other job's tasks, or a stream of small ones would never leave room for a large one.
 pub(super) struct Reservation {
@@ -136,31 +136,38 @@ impl Machine {
 
     /// Any offer is good while its task waits for an attempt, whichever coordinator made it, and whenever.
     fn settle(&mut self, claim: &Claim) -> Verdict {
-        let Offer { job: id, task, .. } = claim.offer;
-        let Some(job) = self.jobs.get_mut(&id) else { return Verdict::Drop };
-        if !job.dequeue(task) {
+        let Offer { job, task, .. } = claim.offer;
+        if !self.jobs.get_mut(&job).is_some_and(|job| job.dequeue(task)) {
             return Verdict::Drop;
         }
+        held(&mut self.jobs, job).enqueue(task);
+        // Without the swap, two workers could each keep pulling the task that only the other may run.
+        let offered = self.jobs.values().flat_map(|job| {
+            let tasks = job.gates.iter().flat_map(|(&step, gate)| gate.tasks(step, gate.offered.keys()));
+            tasks.map(|task| (job.id(), task))
+        });
+        let suits = |&(job, task): &(JobId, TaskId)| self.suits(claim, &self.jobs[&job], task);
+        let Some((id, task)) = [(job, task)].into_iter().chain(offered).find(suits) else {
+            return Verdict::Pass;
+        };
+        self.cx.reservations.retain(|_, reservation| reservation.job != id);
+        let job = held(&mut self.jobs, id);
+        job.dequeue(task);
+        Verdict::Run(job.assign(task, &claim.worker, claim.sequence, &mut self.cx))
+    }
+
+    fn suits(&self, claim: &Claim, job: &Job, task: TaskId) -> bool {
         let (needs, pool) = (job.needs(task.step), &job.history.spec.pool);
         let has_room = self.cx.workers.get(&claim.worker).is_some_and(|worker| {
             worker.is_ready() && worker.pool == *pool && worker.free().fits(needs) && claim.free.fits(needs)
         });
-        if !has_room || !Placement::new(job, task.step, &self.cx).allows(task, &claim.worker) {
-            job.enqueue(task);
-            return Verdict::Pass;
-        }
-        if self.cx.reservations.get(pool).is_some_and(|held| held.job == id) {
-            self.cx.reservations.remove(pool);
-        }
-        Verdict::Run(job.assign(task, &claim.worker, claim.sequence, &mut self.cx))
+        has_room && Placement::new(job, task.step, &self.cx).allows(task, &claim.worker)
     }
 }
 
 fn queued(job: &Job, step: StepIndex) -> impl Iterator<Item = TaskId> {
     let gate = &job.gates[&step];
-    gate.stage()
-        .into_iter()
-        .flat_map(move |kind| gate.queue.iter().map(move |&index| TaskId { step, kind, index }))
+    gate.tasks(step, gate.queue.iter())
 }
 
 fn contenders<'a>(job: &'a Job, pool: &'a Pool) -> impl Iterator<Item = Contender> {

@@ -37,7 +37,8 @@ mod tests {
     use super::*;
 
     fn width(maps: usize, mib_each: u64, reducers: u32) -> Option<u32> {
-        let map = ShuffleSource { attempt: "s0-map-00000-e1-a0".parse().unwrap(), size: mib_each << 20 };
+        let map =
+            ShuffleSource { attempt: "s0-map-00000-e1-a0".parse().unwrap(), size: mib_each << 20, digest: 0 };
         maps_per_merge(&vec![map; maps], reducers)
     }
 

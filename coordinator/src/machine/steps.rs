@@ -33,6 +33,14 @@ impl Gate {
         }
     }
 
+    pub fn tasks<'a>(
+        &self,
+        step: StepIndex,
+        indices: impl Iterator<Item = &'a u32>,
+    ) -> impl Iterator<Item = TaskId> {
+        indices.map_while(move |&index| Some(TaskId { step, kind: self.stage()?, index }))
+    }
+
     pub fn backlog(&self) -> usize {
         self.queue.len() + self.offered.len()
     }

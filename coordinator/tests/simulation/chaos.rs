@@ -110,6 +110,11 @@ fn schedules_hold() {
 }
 
 #[test]
+fn workers_that_keep_pulling_each_others_tasks_swap_them() {
+    hold(38_815..38_816);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..20 {
         assert_eq!(run(seed, true, false), run(seed, true, false));

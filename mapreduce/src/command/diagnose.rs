@@ -79,7 +79,8 @@ impl Scene<'_> {
         match self.call.command {
             Invocation::Words(words) => Box::new(words.iter().map(String::as_str)),
             Invocation::Shell(line) => {
-                let words = line.split(|character: char| character.is_whitespace() || "|&;<>()'\"`".contains(character));
+                let words = line
+                    .split(|character: char| character.is_whitespace() || "|&;<>()'\"`".contains(character));
                 Box::new(words.filter(|word| !word.is_empty()))
             }
         }
@@ -119,9 +120,10 @@ impl Scene<'_> {
         if interpreter.ends_with("/env") && Path::new(interpreter).exists() {
             interpreter = words.find(|word| !word.starts_with('-') && !word.contains('='))?;
         }
-        self.home.find(interpreter).is_none().then(|| {
-            format!("the interpreter of `{name}`, `{interpreter}`, is not installed on this worker")
-        })
+        self.home
+            .find(interpreter)
+            .is_none()
+            .then(|| format!("the interpreter of `{name}`, `{interpreter}`, is not installed on this worker"))
     }
 }
 

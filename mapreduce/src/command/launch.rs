@@ -73,13 +73,20 @@ impl Home {
     pub(super) fn find(&self, name: &str) -> Option<PathBuf> {
         match name.contains('/') {
             true => Some(self.work.join(name)).filter(|file| file.is_file()),
-            false => env::split_paths(&self.path).map(|directory| directory.join(name)).find(|file| file.is_file()),
+            false => {
+                env::split_paths(&self.path).map(|directory| directory.join(name)).find(|file| file.is_file())
+            }
         }
     }
 }
 
 impl Launcher {
-    pub(super) fn new(attempt: Arc<Attempt>, conduct: Conduct, max_line: usize, shipped: Vec<String>) -> Self {
+    pub(super) fn new(
+        attempt: Arc<Attempt>,
+        conduct: Conduct,
+        max_line: usize,
+        shipped: Vec<String>,
+    ) -> Self {
         Self { attempt, conduct, max_line, shipped, home: OnceCell::new() }
     }
 
@@ -120,7 +127,9 @@ impl Launcher {
             command
                 .env_remove(SOCKET_VARIABLE)
                 .env("PATH", &home.path)
-                .envs(self.attempt.params.values.iter().map(|(name, value)| (parameter_variable(name), value)))
+                .envs(
+                    self.attempt.params.values.iter().map(|(name, value)| (parameter_variable(name), value)),
+                )
                 .envs(variables.filter_map(|(name, value)| Some((name, self.render(value, call.piece)?))))
                 .stdin(Stdio::piped())
                 .stdout(Stdio::piped())
@@ -151,7 +160,8 @@ impl Launcher {
                 Fragment::Inherited(name) => env::var(name).unwrap_or_default(),
                 Fragment::InputFile(spellings) => {
                     let url = piece?.url();
-                    let respell = |(from, to): &(String, String)| Some(format!("{to}{}", url.strip_prefix(from)?));
+                    let respell =
+                        |(from, to): &(String, String)| Some(format!("{to}{}", url.strip_prefix(from)?));
                     spellings.iter().find_map(respell).unwrap_or_else(|| url.to_owned())
                 }
                 Fragment::InputStart => piece?.range().start.to_string(),

@@ -18,7 +18,9 @@ pub(super) fn kill_all() {}
 mod linux {
     use std::fs;
 
-    use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait, waitpid};
+    use rustix::process::{
+        Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait, waitpid,
+    };
 
     pub(in super::super) fn adopt_orphans() {
         // Where a sandbox forbids this, leftovers still end with the process group.

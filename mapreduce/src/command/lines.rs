@@ -130,7 +130,8 @@ mod tests {
     #[test]
     fn the_key_ends_at_the_nth_separator() {
         let cut = |fields, keep_separator, line: &'static str| {
-            let (key, value) = split(&KeySplit { separator: "::".into(), fields, keep_separator }, line.as_bytes());
+            let (key, value) =
+                split(&KeySplit { separator: "::".into(), fields, keep_separator }, line.as_bytes());
             (str::from_utf8(key).unwrap(), str::from_utf8(value).unwrap())
         };
         assert_eq!(cut(2, false, "a::b::c::d"), ("a::b", "c::d"));

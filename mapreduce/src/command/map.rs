@@ -45,7 +45,10 @@ impl CommandProgram {
                 Some((key, joiner)) => pipe.send([key, joiner.as_bytes(), value], &mut sink),
                 None => pipe.send([value], &mut sink),
             })?;
-            if upcoming.next().is_some_and(|next| map.across_files && self.mapper(next.input) == Some(command)) {
+            if upcoming
+                .next()
+                .is_some_and(|next| map.across_files && self.mapper(next.input) == Some(command))
+            {
                 running = Some(pipe);
             } else {
                 pipe.finish(&mut sink)?;

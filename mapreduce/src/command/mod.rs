@@ -153,7 +153,9 @@ impl Program for CommandProgram {
                     joiner,
                     split: key_split,
                     order: &map.order,
-                    partitioner: map.combine_by_partition.then(|| partition::partitioner(map, partitions, &[])),
+                    partitioner: map
+                        .combine_by_partition
+                        .then(|| partition::partitioner(map, partitions, &[])),
                     pinned: &self.pinned,
                     buffer: reuse(kept).map_or_else(|| SortBuffer::new(split.budget.table), Ok)?,
                     out,
@@ -165,7 +167,8 @@ impl Program for CommandProgram {
             }
             Some(Reducer::Native(function)) if Totals::suits(*function) => {
                 let native = Native::new(*function, map);
-                let mut totals = Totals::new(&native, reuse(kept).unwrap_or_default(), split.budget.table, out);
+                let mut totals =
+                    Totals::new(&native, reuse(kept).unwrap_or_default(), split.budget.table, out);
                 self.map_encoded(split, &mut totals)?;
                 *kept = Some(totals.finish()?);
                 Ok(())

@@ -120,7 +120,8 @@ impl Combiner for Native {
 
 #[cold]
 pub(super) fn bad_value(function: &str, wanted: &str, key: &[u8], value: &[u8]) -> Error {
-    let found = if value.is_empty() { "no value".to_owned() } else { format!("the value `{}`", excerpt(value)) };
+    let found =
+        if value.is_empty() { "no value".to_owned() } else { format!("the value `{}`", excerpt(value)) };
     Error::permanent(format_args!("{function} needs {wanted}, but the key `{}` has {found}", excerpt(key)))
 }
 

@@ -7,7 +7,10 @@ use std::fmt;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Number {
     /// `units / 10^scale`
-    Exact { units: i128, scale: u32 },
+    Exact {
+        units: i128,
+        scale: u32,
+    },
     Float(f64),
 }
 
@@ -46,12 +49,16 @@ impl Number {
         }
         let add = |units: i128, digit: char| units.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
         let units = whole.chars().chain(fraction.chars()).try_fold(0, add)?;
-        Some(Self::Exact { units: if text.starts_with('-') { -units } else { units }, scale: fraction.len() as u32 })
+        Some(Self::Exact {
+            units: if text.starts_with('-') { -units } else { units },
+            scale: fraction.len() as u32,
+        })
     }
 
     #[inline]
     pub(super) fn plus(self, other: Self) -> Self {
-        let exact = self.align(other).and_then(|(a, b, scale)| Some(Self::Exact { units: a.checked_add(b)?, scale }));
+        let exact =
+            self.align(other).and_then(|(a, b, scale)| Some(Self::Exact { units: a.checked_add(b)?, scale }));
         exact.unwrap_or_else(|| Self::Float(self.float() + other.float()))
     }
 
@@ -62,7 +69,8 @@ impl Number {
     /// The units of both at one scale, if they are exact and fit.
     #[inline]
     fn align(self, other: Self) -> Option<(i128, i128, u32)> {
-        let (Self::Exact { units: a, scale: a_scale }, Self::Exact { units: b, scale: b_scale }) = (self, other)
+        let (Self::Exact { units: a, scale: a_scale }, Self::Exact { units: b, scale: b_scale }) =
+            (self, other)
         else {
             return None;
         };
@@ -70,7 +78,11 @@ impl Number {
             return Some((a, b, a_scale));
         }
         let scale = a_scale.max(b_scale);
-        Some((a.checked_mul(10_i128.pow(scale - a_scale))?, b.checked_mul(10_i128.pow(scale - b_scale))?, scale))
+        Some((
+            a.checked_mul(10_i128.pow(scale - a_scale))?,
+            b.checked_mul(10_i128.pow(scale - b_scale))?,
+            scale,
+        ))
     }
 
     fn float(self) -> f64 {
@@ -86,7 +98,8 @@ impl fmt::Display for Number {
         match *self {
             Self::Exact { units, scale: 0 } => f.write_str(itoa::Buffer::new().format(units)),
             Self::Exact { units, scale } => {
-                let (sign, size, one) = (if units < 0 { "-" } else { "" }, units.unsigned_abs(), 10_u128.pow(scale));
+                let (sign, size, one) =
+                    (if units < 0 { "-" } else { "" }, units.unsigned_abs(), 10_u128.pow(scale));
                 write!(f, "{sign}{}.{:02$}", size / one, size % one, scale as usize)
             }
             Self::Float(float) if float == 0.0 || (1e-5..1e16).contains(&float.abs()) => write!(f, "{float}"),

@@ -117,7 +117,7 @@ impl<'a> LocalJob<'a> {
 
     pub(crate) fn manifest(&mut self, products: &[(AttemptId, Product)]) -> Result<ManifestId> {
         let sources = products.iter().filter_map(|(attempt, product)| match *product {
-            Product::Shuffle { size, .. } => Some(ShuffleSource { attempt: *attempt, size }),
+            Product::Shuffle { size, digest } => Some(ShuffleSource { attempt: *attempt, size, digest }),
             _ => None,
         });
         self.manifests += 1;
