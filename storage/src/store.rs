@@ -3,6 +3,7 @@
 //! ```text
 //! id                              tells this store from another at the same URL
 //! blobs/HASH                      programs and shipped files
+//! cache/                          see `cache.rs`
 //! active/JOB                      marks a job that the cluster's coordinator must take up
 //! history/JOB                     the job's status when it was last started or ended
 //! jobs/JOB/spec
@@ -13,6 +14,8 @@
 //! jobs/JOB/delivery               where the client will put it
 //! work/JOB/input/PATH             local input that the client uploaded
 //! work/JOB/data/ATTEMPT           a plan or a shuffle object
+//! work/JOB/bad-records/ATTEMPT    what a map set aside, on its way to the output
+//! work/JOB/digests/FILE/DIGEST    says what a cached step wrote to an output file
 //! work/JOB/manifests/EPOCH-SERIAL
 //! work/JOB/uploads/ATTEMPT.FILE   an open S3 upload
 //! work/JOB/steps/STEP/            output that only later steps read
@@ -29,7 +32,7 @@ use jetmill_protocol::{AttemptId, JobId, ManifestId, ShuffleSource, random_bits}
 use crate::runtime::unblock;
 use crate::s3::BRIEF;
 use crate::upload::UploadRecord;
-use crate::{Location, Object, ObjectWriter, Result, StorageError, disk};
+use crate::{Cache, Location, Object, ObjectWriter, Result, StorageError, disk};
 
 /// How many small requests are made at once.
 pub(crate) const CONCURRENCY: usize = 32;
@@ -104,6 +107,10 @@ impl Store {
         let entry = self.blob(blob).stat().await?.ok_or_else(|| StorageError::NotFound(self.blob(blob)))?;
         // Two clients may upload the same bytes at once, so the ETag is no guide.
         Object { etag: None, ..entry.into_object() }.copy_to(&Location::Disk(path.to_owned())).await
+    }
+
+    pub fn cache(&self) -> Cache {
+        Cache { directory: self.root.join("cache") }
     }
 
     pub fn active_marker(&self, job: JobId) -> Location {
@@ -191,6 +198,28 @@ impl Store {
 
     pub fn manifest(&self, job: JobId, manifest: ManifestId) -> Location {
         self.work(job).join(format_args!("manifests/{}-{}", manifest.epoch, manifest.serial))
+    }
+
+    /// Oldest first.
+    pub async fn manifests(&self, job: JobId) -> Result<Vec<ManifestId>> {
+        let parse = |name: String| {
+            let (epoch, serial) = name.split_once('-')?;
+            Some(ManifestId { epoch: epoch.parse().ok()?, serial: serial.parse().ok()? })
+        };
+        let entries = self.work(job).join("manifests").children().await?;
+        let mut manifests: Vec<_> = entries.iter().filter_map(|entry| parse(entry.location.name())).collect();
+        manifests.sort_unstable();
+        Ok(manifests)
+    }
+
+    /// Holds an object for each map or merge attempt that has bad records.
+    pub fn bad_records(&self, job: JobId) -> Location {
+        self.work(job).join("bad-records")
+    }
+
+    /// Holds an empty object, named by the digest, for each content that an attempt gave this output file.
+    pub fn digests(&self, job: JobId, file: &Location) -> Location {
+        self.work(job).join(format_args!("digests/{}", blake3::hash(file.to_string().as_bytes())))
     }
 
     pub fn intermediate_output(&self, job: JobId, step: StepIndex) -> Location {

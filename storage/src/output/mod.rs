@@ -17,6 +17,8 @@ mod stage;
 #[cfg(test)]
 mod tests;
 
+use std::path::PathBuf;
+
 use jetmill_protocol::JobId;
 
 pub use lock::LOCK_RENEWAL;
@@ -24,6 +26,9 @@ pub use publish::{SuccessFile, SuccessPart};
 pub use stage::StagedWriter;
 
 use crate::{Location, Result, Store};
+
+/// The folder of an output directory that holds the records which the job set aside.
+pub const BAD_RECORDS: &str = "_bad-records";
 
 const PRIVATE: &str = "_jetmill";
 const SUCCESS: &str = "_SUCCESS";
@@ -33,12 +38,34 @@ pub struct Output {
     directory: Location,
     store: Store,
     job: JobId,
+    staging: Staging,
+}
+
+/// What becomes of the bytes of a staged file.
+#[derive(Clone, Debug)]
+enum Staging {
+    Plain,
+    /// They also go to a file in this directory, named by the staged file's position.
+    Copied(PathBuf),
+    Discarded,
 }
 
 impl Output {
     /// Touches nothing.
     pub fn new(store: &Store, job: JobId, url: &str) -> Result<Self> {
-        Ok(Self { directory: Location::parse(url)?, store: store.clone(), job })
+        Ok(Self { directory: Location::parse(url)?, store: store.clone(), job, staging: Staging::Plain })
+    }
+
+    /// Keeps a copy of each staged file at `directory/POSITION`, since an open upload cannot be read.
+    #[must_use]
+    pub fn copied_to(self, directory: PathBuf) -> Self {
+        Self { staging: Staging::Copied(directory), ..self }
+    }
+
+    /// Stages nothing, for an attempt that is run only to see whether it fails.
+    #[must_use]
+    pub fn discarded(self) -> Self {
+        Self { staging: Staging::Discarded, ..self }
     }
 
     pub fn directory(&self) -> &Location {

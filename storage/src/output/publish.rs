@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jetmill_protocol::{AttemptId, StagedFile};
 use serde::{Deserialize, Serialize};
 
-use super::{Output, SUCCESS, is_part};
+use super::{BAD_RECORDS, Output, SUCCESS, is_part};
 use crate::error::optional;
 use crate::runtime::unblock;
 use crate::store::CONCURRENCY;
@@ -70,6 +70,8 @@ impl Output {
         let names: BTreeSet<_> =
             files.iter().flat_map(|(_, files)| files).map(|file| file.name.as_str()).collect();
         let mut surplus = self.visible_files().await?;
+        let bad_records = self.directory.join(BAD_RECORDS).children().await?;
+        surplus.extend(bad_records.iter().filter_map(|file| file.location.below(&self.directory)));
         surplus.retain(|path| is_part(path) && !names.contains(path.as_str()));
         for batch in surplus.chunks(BATCH) {
             may_proceed().await?;
@@ -191,6 +193,7 @@ fn success_file(files: &[(AttemptId, Vec<StagedFile>)]) -> Result<Vec<u8>> {
     if let Some(pair) = parts.windows(2).find(|pair| pair[0].name == pair[1].name) {
         return Err(StorageError::Refused(format!("two tasks wrote the same output file, {}", pair[0].name)));
     }
+    parts.retain(|part| part.name.split('/').next() != Some(BAD_RECORDS));
     let mut json =
         serde_json::to_vec_pretty(&SuccessFile { version: 1, parts }).expect("plain data is valid JSON");
     json.push(b'\n');

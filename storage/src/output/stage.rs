@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use jetmill_protocol::{AttemptId, StagedFile};
 
-use super::Output;
+use super::{Output, Staging};
 use crate::runtime::block_on;
 use crate::upload::Uploader;
 use crate::{Location, Result, StorageError, disk};
@@ -15,12 +15,14 @@ pub struct StagedWriter {
     name: String,
     target: Location,
     sink: Sink,
+    copy: Option<(File, Location)>,
     size: u64,
 }
 
 enum Sink {
     Disk(File),
     S3(Box<Uploader>),
+    Nowhere,
 }
 
 impl Output {
@@ -29,6 +31,7 @@ impl Output {
     pub fn stage(&self, attempt: AttemptId, index: usize, name: &str, memory: u64) -> Result<StagedWriter> {
         let target = self.target(name)?;
         let sink = match (&target, self.staged(attempt, index)) {
+            _ if matches!(self.staging, Staging::Discarded) => Sink::Nowhere,
             (Location::S3 { bucket, key }, _) => {
                 let record = self.store.upload_record(self.job, attempt, index);
                 Sink::S3(Box::new(Uploader::new(bucket, key, memory, Some(record))?))
@@ -39,7 +42,13 @@ impl Output {
                 Sink::Disk(file.map_err(|error| StorageError::io(&self.staging(), error))?)
             }
         };
-        Ok(StagedWriter { name: name.to_owned(), target, sink, size: 0 })
+        let mut copy = None;
+        if let Staging::Copied(directory) = &self.staging {
+            let path = directory.join(index.to_string());
+            let (file, location) = (File::create(&path), Location::Disk(path));
+            copy = Some((file.map_err(|error| StorageError::io(&location, error))?, location));
+        }
+        Ok(StagedWriter { name: name.to_owned(), target, sink, copy, size: 0 })
     }
 
     /// Deletes everything that an attempt wrote, here and in the store, but for its log.
@@ -77,6 +86,7 @@ impl StagedWriter {
                 disk::etag(&synced.map_err(|error| StorageError::io(&self.target, error))?)
             }
             Sink::S3(uploader) => block_on(uploader.defer())?,
+            Sink::Nowhere => String::new(),
         };
         Ok(StagedFile { name: self.name, size: self.size, records, stamp })
     }
@@ -91,7 +101,11 @@ impl Write for StagedWriter {
                 bytes.len()
             }
             Sink::S3(uploader) => uploader.write(bytes)?,
+            Sink::Nowhere => bytes.len(),
         };
+        if let Some((copy, location)) = &mut self.copy {
+            copy.write_all(&bytes[..length]).map_err(|error| StorageError::io(location, error))?;
+        }
         self.size += length as u64;
         Ok(length)
     }
