@@ -19,6 +19,47 @@ pub struct CommandSpec {
     pub conduct: Conduct,
 }
 
+impl CommandSpec {
+    /// The commands of the mapper, the combiner and the reducer.
+    pub fn commands(&self) -> impl Iterator<Item = &Invocation> {
+        let reducers = [&self.map.combiner, &self.reduce.reducer].into_iter().filter_map(|stage| match stage {
+            Some(Reducer::Command { command, .. }) => Some(command),
+            _ => None,
+        });
+        self.map.command.iter().chain(reducers)
+    }
+
+    /// Each piece of fixed text in a variable's value, with the variable's name.
+    pub fn settings(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.map.variables.iter().chain(&self.reduce.variables).flat_map(|(name, fragments)| {
+            fragments.iter().filter_map(move |fragment| match fragment {
+                Fragment::Text(text) => Some((name, text)),
+                _ => None,
+            })
+        })
+    }
+
+    /// All the user's own text, in commands and variables, for masking secrets.
+    pub fn texts_mut(&mut self) -> Vec<&mut String> {
+        let mut commands = Vec::from_iter(&mut self.map.command);
+        for stage in [&mut self.map.combiner, &mut self.reduce.reducer] {
+            if let Some(Reducer::Command { command, .. }) = stage {
+                commands.push(command);
+            }
+        }
+        let words = commands.into_iter().flat_map(|command| match command {
+            Invocation::Shell(line) => std::slice::from_mut(line),
+            Invocation::Words(words) => words,
+        });
+        let fragments = self.map.variables.values_mut().chain(self.reduce.variables.values_mut()).flatten();
+        let values = fragments.filter_map(|fragment| match fragment {
+            Fragment::Text(text) => Some(text),
+            _ => None,
+        });
+        words.chain(values).collect()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MapSide {

@@ -1,11 +1,12 @@
 //! Passing a split's records through their mappers.
 
-use jetmill_config::command::{Invocation, RecordKey};
+use jetmill_config::command::{Invocation, KeySplit, RecordKey};
 
 use super::launch::{Call, Role};
 use super::pipe::Pipe;
 use super::{CommandProgram, lines};
 use crate::engine::Collect;
+use crate::engine::tally::Tally;
 use crate::input::{Split, StandardFormat};
 use crate::{Records, Result};
 
@@ -15,51 +16,36 @@ impl CommandProgram {
         let (map, attempt) = (&self.spec.map, split.attempt);
         let format = StandardFormat::<[u8]>::default();
         let mut records = Records::of(split, &format);
-        let mut emit = |key: &[u8], value: &[u8]| {
-            attempt.tallies.map_output.add(1);
-            out.collect(key, value)
-        };
+        let mut out = Emitter { rule: &map.split, emitted: &attempt.tallies.map_output, out };
 
-        let mut running: Option<Pipe<'_>> = None;
-        let mut upcoming = attempt.split().iter().skip(1);
+        let mut running: Option<(&Invocation, Pipe<'_>)> = None;
         while let Some(piece) = records.next_piece()? {
-            let Some(command) = self.mapper(piece.input) else {
+            let mapper = self.mappers.get(piece.input).and_then(Option::as_ref);
+            if let Some((_, pipe)) = running.take_if(|(command, _)| mapper != Some(*command)) {
+                pipe.finish(&mut |line: &[u8]| out.line(line))?;
+            }
+            let Some(command) = mapper else {
                 self.each_record(&mut records, |key, value| match key {
-                    Some(key) => emit(key, value),
-                    None => {
-                        let (key, value) = lines::split(&map.split, value);
-                        emit(key, value)
-                    }
+                    Some(key) => out.pair(key, value),
+                    None => out.line(value),
                 })?;
-                upcoming.next();
                 continue;
-            };
-            let mut sink = |line: &[u8]| {
-                let (key, value) = lines::split(&map.split, line);
-                emit(key, value)
             };
             let piece = (!map.across_files).then_some(piece);
             let call = Call { role: Role::Mapper, command, variables: &map.variables, piece };
-            let mut pipe = running.take().map_or_else(|| Pipe::start(&self.launcher, call), Ok)?;
+            let mut pipe = running.take().map_or_else(|| Pipe::start(&self.launcher, call), |(_, pipe)| Ok(pipe))?;
+            let mut sink = |line: &[u8]| out.line(line);
             self.each_record(&mut records, |key, value| match key.zip(map.joiner.as_ref()) {
                 Some((key, joiner)) => pipe.send([key, joiner.as_bytes(), value], &mut sink),
                 None => pipe.send([value], &mut sink),
             })?;
-            if upcoming
-                .next()
-                .is_some_and(|next| map.across_files && self.mapper(next.input) == Some(command))
-            {
-                running = Some(pipe);
-            } else {
-                pipe.finish(&mut sink)?;
+            match map.across_files {
+                true => running = Some((command, pipe)),
+                false => pipe.finish(&mut sink)?,
             }
         }
         attempt.end_input();
-        Ok(())
-    }
-
-    fn mapper(&self, input: usize) -> Option<&Invocation> {
-        self.mappers.get(input)?.as_ref()
+        running.map_or(Ok(()), |(_, pipe)| pipe.finish(&mut |line: &[u8]| out.line(line)))
     }
 
     /// Gives each record of the current piece its key, if the step's records have keys.
@@ -84,5 +70,26 @@ impl CommandProgram {
             take(key, value)?;
         }
         Ok(())
+    }
+}
+
+/// Counts what the map side emits, and passes it on.
+struct Emitter<'a, C> {
+    rule: &'a KeySplit,
+    emitted: &'a Tally,
+    out: &'a mut C,
+}
+
+impl<C: Collect> Emitter<'_, C> {
+    #[inline]
+    fn line(&mut self, line: &[u8]) -> Result<()> {
+        let (key, value) = lines::split(self.rule, line);
+        self.pair(key, value)
+    }
+
+    #[inline]
+    fn pair(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.emitted.add(1);
+        self.out.collect(key, value)
     }
 }
