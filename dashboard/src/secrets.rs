@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use jetmill_config::command::{CommandSpec, Fragment};
 use jetmill_config::{JobSpec, Program};
 use jetmill_protocol::{AttemptStatus, JobStatus};
 
@@ -19,19 +20,21 @@ impl Secrets {
     pub fn of(spec: &JobSpec) -> Self {
         let mut found = BTreeSet::new();
         for step in &spec.steps {
-            for (name, value) in step.env.iter().chain(&step.params) {
-                found.extend(is_secret(name).then_some(value.trim()));
-                found.extend(embedded(value));
-            }
             let commands = match &step.program {
-                Program::Commands(commands) => vec![&commands.map, &commands.combine, &commands.reduce],
-                _ => Vec::new(),
+                Program::Commands(commands) => Some(&**commands),
+                _ => None,
             };
-            let mappers = step.inputs.iter().map(|input| &input.mapper);
-            found.extend(commands.into_iter().chain(mappers).flatten().flat_map(|command| embedded(command)));
+            let variables = commands.into_iter().flat_map(CommandSpec::settings);
+            for (name, value) in step.env.iter().chain(&step.params).chain(variables) {
+                found.extend(is_secret(name).then(|| value.trim().to_owned()));
+                found.extend(embedded(value).map(str::to_owned));
+            }
+            let mappers = step.inputs.iter().filter_map(|input| input.mapper.clone());
+            for line in commands.into_iter().flat_map(CommandSpec::commands).map(ToString::to_string).chain(mappers) {
+                found.extend(embedded(&line).map(str::to_owned));
+            }
         }
-        let mut secrets: Vec<_> =
-            found.into_iter().filter(|secret| secret.len() >= SHORTEST).map(str::to_owned).collect();
+        let mut secrets: Vec<_> = found.into_iter().filter(|secret| secret.len() >= SHORTEST).collect();
         secrets.sort_by_key(|secret| Reverse(secret.len()));
         Self(secrets)
     }
@@ -55,7 +58,11 @@ impl Secrets {
             self.mask(step.params.values_mut());
             self.mask(step.inputs.iter_mut().flat_map(|input| &mut input.mapper));
             if let Program::Commands(commands) = &mut step.program {
-                self.mask([&mut commands.map, &mut commands.combine, &mut commands.reduce].into_iter().flatten());
+                let variables = commands.map.variables.iter_mut().chain(&mut commands.reduce.variables);
+                for (_, value) in variables.filter(|(name, _)| is_secret(name)) {
+                    *value = vec![Fragment::Text(MASK.to_owned())];
+                }
+                self.mask(commands.texts_mut());
             }
         }
     }

@@ -46,7 +46,9 @@ pub(super) fn translate(options: &Options, input: &Input, files: &[ShippedFile],
         map.partitioning = keys::partitioning(properties, offsets)?;
     } else {
         // Hadoop does not load these in a map-only job.
-        ["mapred.partitioner.class", "mapreduce.job.output.key.comparator.class"].map(|name| properties.get(name));
+        for unused in ["mapred.partitioner.class", "mapreduce.job.output.key.comparator.class"] {
+            properties.get(unused);
+        }
     }
 
     let joiner = properties.get_or("mapreduce.output.textoutputformat.separator", "\t");
