@@ -96,7 +96,7 @@ impl JobFiles {
             }
             Chore::DeleteData(attempts) => {
                 let objects: Vec<_> = attempts.iter().map(|&attempt| store.data(job, attempt)).collect();
-                let deletions = stream::iter(objects).map(async |object| object.delete().await);
+                let deletions = stream::iter(objects).map(|object| async move { object.delete().await });
                 deletions.buffer_unordered(CONCURRENCY).try_collect().await.map(|()| Done::Tidied)
             }
             Chore::Close(status) => self.close(status).await.map(|()| Done::Closed),
@@ -125,11 +125,11 @@ impl JobFiles {
             let object = self.site.store.data(self.job, source.attempt);
             async move {
                 let is_whole = object.stat().await?.is_some_and(|entry| entry.size == source.size);
-                Ok((!is_whole).then_some(source.attempt))
+                Ok::<_, StorageError>((!is_whole).then_some(source.attempt))
             }
         };
         let checks = stream::iter(manifest.sources.clone()).map(check).buffered(CONCURRENCY);
-        checks.try_filter_map(async |missing| Ok(missing)).try_collect().await
+        Ok(checks.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 
     async fn close(&self, status: &JobStatus) -> Result<()> {

@@ -40,6 +40,11 @@ impl Tally {
         }
     }
 
+    pub(crate) fn get(&self, group: &str, name: &str) -> i64 {
+        let position = self.positions.get(group).and_then(|names| names.get(name));
+        position.map_or(0, |&position| self.totals[position].amount)
+    }
+
     /// How many different counters have been seen.
     pub(crate) fn names(&self) -> usize {
         self.totals.len()

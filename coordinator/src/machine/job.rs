@@ -10,7 +10,7 @@ use super::attempts::Lease;
 use super::ledger::Ledger;
 use super::placement::Suspects;
 use super::steps::Gate;
-use super::{Chore, Context, Done, Effect, Intent, RequestId};
+use super::{Chore, Context, Done, Effect, Intent, RequestId, limits};
 use crate::JobHistory;
 use crate::history::Phase;
 use crate::record::{Ending, Record};
@@ -170,6 +170,9 @@ impl Job {
 
     /// Does whatever the last event has made possible.
     pub fn advance(&mut self, cx: &mut Context) {
+        if let Some(excess) = limits::exceeded(&self.history) {
+            self.fail(JobError::new(excess), cx);
+        }
         if let Life::Running { locks_renewed } = self.life {
             self.advance_steps(cx);
             if self.gates.is_empty() {

@@ -9,6 +9,7 @@ mod heartbeats;
 mod io;
 mod job;
 mod ledger;
+mod limits;
 mod merging;
 mod placement;
 mod reports;

@@ -2,8 +2,7 @@
 
 use jetmill_config::MAX_REDUCERS;
 use jetmill_protocol::{
-    AttemptId, Counters, Failure, FailureKind, JobError, Outcome, Product, Receipt, Report, Success, TaskId,
-    TaskKind,
+    AttemptId, Failure, FailureKind, JobError, Outcome, Product, Receipt, Report, Success, TaskId, TaskKind,
 };
 
 use super::Context;
@@ -76,10 +75,6 @@ impl Job {
         }
         if shuffle(self) != shuffle_before {
             self.abandon_outdated(cx);
-        }
-        if self.history.step(task.step).tally.names() > Counters::LIMIT {
-            let limit = Counters::LIMIT;
-            self.fail(JobError::new(format!("the job has more than {limit} different counters")), cx);
         }
     }
 
