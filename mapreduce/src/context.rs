@@ -66,6 +66,23 @@ impl<'a, K: Key, V: Value> Context<'a, K, V> {
 }
 
 impl<'a, K, V> Context<'a, K, V> {
+    /// Writes a record to a named output: a directory inside the job's output, such as `errors` or
+    /// `by-day/2026-01-01`. The key and the value can be of any type; give `()` for none.
+    ///
+    /// Only the job's last stage can: its reducer or, with no reducers, its mapper. A name that could
+    /// leave the output directory is an error. After an error the attempt fails, even if it is ignored.
+    pub fn emit_to(&mut self, name: &str, key: impl Serialize, value: impl Serialize) -> Result<()> {
+        self.emitted.add(1);
+        let written = match &mut self.sink {
+            Sink::Output(output) => output.write_to(name.as_bytes(), &key, &value),
+            Sink::Encoded(_) => Err(Error::permanent(
+                "only a reducer, or the mapper of a map-only job, can write a named output, \
+                 and only in one of jetmill's own formats",
+            )),
+        };
+        written.map_err(|error| self.attempt.doom(error))
+    }
+
     /// The job's parameters.
     pub fn params(&self) -> &'a Params {
         &self.attempt.params

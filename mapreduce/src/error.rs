@@ -27,6 +27,8 @@ pub(crate) enum Kind {
     Permanent,
     /// One record is not of the type the mapper asked for. Reading can go on after it.
     BadRecord,
+    /// An input file is truncated or damaged.
+    Corrupt,
     /// The job cannot start as it was given.
     Refused,
     /// This worker's disk or its way to the store failed.
@@ -65,10 +67,24 @@ impl Error {
         Self(Box::new(Inner { kind, message: message.to_string() }))
     }
 
+    #[cfg(not(feature = "parquet"))]
+    pub(crate) fn without_parquet() -> Self {
+        Self::refused("this program was built without the `parquet` feature of jetmill-mapreduce")
+    }
+
     pub(crate) fn kind(&self) -> Kind {
         self.0.kind
     }
+
+    /// For a `Read` or a `Write`. Converting it back restores the kind.
+    pub(crate) fn into_io(self) -> io::Error {
+        io::Error::other(Carried(self))
+    }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Carried(Error);
 
 impl<E: std::error::Error + 'static> From<E> for Error {
     #[cold]
@@ -85,12 +101,17 @@ impl<E: std::error::Error + 'static> From<E> for Error {
     }
 }
 
-/// A storage error keeps its meaning when it comes through a `Read`, a `Write` or the job's own code.
+/// An error keeps its meaning when it comes through a `Read`, a `Write` or the job's own code.
 fn kind_of(error: &(dyn std::error::Error + 'static)) -> Kind {
-    let storage = std::iter::successors(Some(error), |error| error.source()).find_map(|error| {
-        error.downcast_ref().or_else(|| StorageError::inside(error.downcast_ref::<io::Error>()?))
+    let causes = std::iter::successors(Some(error), |error| match error.downcast_ref::<io::Error>() {
+        // Its `source` would skip the error that it holds.
+        Some(error) => error.get_ref().map(|inner| inner as _),
+        None => error.source(),
     });
-    match storage {
+    if let Some(Carried(error)) = causes.clone().find_map(|error| error.downcast_ref()) {
+        return error.kind();
+    }
+    match causes.clone().find_map(|error| error.downcast_ref()) {
         None => Kind::Transient,
         Some(StorageError::Refused(_)) => Kind::Refused,
         Some(StorageError::Changed(_) | StorageError::Unreadable { .. }) => Kind::Permanent,

@@ -1,5 +1,6 @@
 //! The traits behind every way of reading a file.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::{InputFile, Result};
@@ -40,6 +41,11 @@ pub trait RecordReader {
 
     /// The byte of the file at which the current record starts, or the one that failed to be read.
     fn offset(&self) -> Option<u64> {
+        None
+    }
+
+    /// The current record, or the one that failed to be read, as people would read it.
+    fn text(&self) -> Option<Cow<'_, [u8]>> {
         None
     }
 }

@@ -13,13 +13,21 @@ pub struct Piece {
     /// Which of the step's inputs the file came from.
     pub(crate) input: usize,
     range: Range<u64>,
+    /// Where the file was before the client uploaded it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    origin: Option<String>,
     #[serde(skip)]
     url: OnceLock<String>,
 }
 
 impl Piece {
     pub(crate) fn whole(object: Object, input: usize) -> Self {
-        Self { range: 0..object.size, object, input, url: OnceLock::new() }
+        Self { range: 0..object.size, object, input, origin: None, url: OnceLock::new() }
+    }
+
+    /// Makes a file that was uploaded go by the name it had at `origin`.
+    pub(crate) fn known_as(self, origin: &Location) -> Self {
+        Self { origin: (*origin != self.object.location).then(|| origin.to_string()), ..self }
     }
 
     /// A file that has a name and a size, and is never opened.
@@ -28,7 +36,7 @@ impl Piece {
     }
 
     pub(crate) fn part(&self, range: Range<u64>) -> Self {
-        Self { range, ..Self::whole(self.object.clone(), self.input) }
+        Self { range, origin: self.origin.clone(), ..Self::whole(self.object.clone(), self.input) }
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -37,7 +45,7 @@ impl Piece {
 
     /// The file's absolute path, or its `s3://` URL.
     pub fn url(&self) -> &str {
-        self.url.get_or_init(|| self.object.location.to_string())
+        self.origin.as_ref().unwrap_or_else(|| self.url.get_or_init(|| self.object.location.to_string()))
     }
 
     /// The size of the whole file, in bytes.

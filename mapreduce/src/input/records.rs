@@ -1,9 +1,12 @@
 //! The records of a whole split, across its files.
 
+use std::io;
+use std::ops::Range;
+
 use super::{Piece, Split};
 use crate::error::Kind;
 use crate::task::Attempt;
-use crate::{InputFormat, RecordReader, Result};
+use crate::{Error, InputFormat, RecordReader, Result};
 
 type Reader<'a, I> = Box<dyn RecordReader<Record = I> + 'a>;
 type Open<'a, I> = Box<dyn FnMut(&Piece) -> Result<Reader<'a, I>> + 'a>;
@@ -15,59 +18,120 @@ pub struct Records<'a, I: ?Sized> {
     attempt: &'a Attempt,
     open: Open<'a, I>,
     reader: Option<Reader<'a, I>>,
-    next_piece: usize,
+    /// Those of the split's pieces that are still to be opened.
+    pieces: Range<usize>,
     taken_from_piece: u64,
     records_per_piece: u64,
 }
 
 impl<'a, I: ?Sized + 'static> Records<'a, I> {
     pub(crate) fn of(split: Split<'a>, format: &'a impl InputFormat<Record = I>) -> Self {
-        let open: Open<'a, I> =
-            Box::new(move |piece| format.open(split.file(piece), piece.range()).map(|reader| reader as _));
+        let open: Open<'a, I> = Box::new(move |piece| {
+            let file = split.file(piece);
+            if file.format().skip_corrupt_files && file.compression().is_some() {
+                // Damage shows only at the next checksum, and what was decompressed until then may be noise.
+                io::copy(&mut file.reopen(true).decompressed()?, &mut io::sink())?;
+            }
+            format.open(file, piece.range()).map(|reader| reader as _)
+        });
         Self { records_per_piece: split.sample.unwrap_or(u64::MAX), ..Self::new(split.attempt, open) }
     }
 
     /// Reads each piece of the attempt's split with what `open` returns for it.
     pub(crate) fn new(attempt: &'a Attempt, open: Open<'a, I>) -> Self {
-        Self { attempt, open, reader: None, next_piece: 0, taken_from_piece: 0, records_per_piece: u64::MAX }
+        let pieces = 0..attempt.split().len();
+        Self { attempt, open, reader: None, pieces, taken_from_piece: 0, records_per_piece: u64::MAX }
+    }
+
+    /// Reads only these of the split's pieces.
+    pub(crate) fn only(self, pieces: Range<usize>) -> Self {
+        Self { pieces, ..self }
     }
 
     /// The next record.
     ///
-    /// After a record that is not of the mapper's input type, reading can go on with the one that
-    /// follows. After any other error the attempt fails, even if the error is ignored.
+    /// After a record that is malformed or not of the mapper's input type, reading can go on with the one
+    /// that follows. After any other error the attempt fails, even if the error is ignored.
     #[expect(clippy::should_implement_trait, reason = "it lends its items")]
     #[inline]
     pub fn next(&mut self) -> Result<Option<&I>> {
-        match self.advance() {
-            Ok(()) => Ok(self.reader.as_ref().map(|reader| reader.record())),
-            Err(error) if error.kind() == Kind::BadRecord => Err(error),
-            Err(error) => {
-                // Or a mapper that skips errors would meet this one for ever.
-                (self.reader, self.next_piece) = (None, usize::MAX);
-                Err(self.attempt.doom(error))
+        while !self.advance()? {
+            if self.next_piece()?.is_none() {
+                break;
             }
         }
+        Ok(self.reader.as_ref().map(|reader| reader.record()))
     }
 
-    /// Leaves `reader` on a record, or `None` at the end.
+    /// Opens the next piece, for [`next_in_piece`](Self::next_in_piece).
+    pub(crate) fn next_piece(&mut self) -> Result<Option<&'a Piece>> {
+        (self.reader, self.taken_from_piece) = (None, 0);
+        let Some(piece) = self.attempt.enter_piece(self.pieces.next().unwrap_or(usize::MAX)) else {
+            return Ok(None);
+        };
+        match (self.open)(piece) {
+            Ok(reader) => self.reader = Some(reader),
+            Err(error) => self.abandon_piece(error)?,
+        }
+        Ok(Some(piece))
+    }
+
+    /// The next record of the piece that is open.
+    #[allow(dead_code)]
     #[inline]
-    fn advance(&mut self) -> Result<()> {
-        loop {
-            if let Some(reader) = &mut self.reader
-                && self.taken_from_piece < self.records_per_piece
-            {
-                let found = reader.advance();
-                if !matches!(found, Ok(false)) {
-                    self.taken_from_piece += 1;
+    pub(crate) fn next_in_piece(&mut self) -> Result<Option<&I>> {
+        self.advance()?;
+        Ok(self.reader.as_ref().map(|reader| reader.record()))
+    }
+
+    /// The byte at which the current record starts, if the format knows.
+    #[allow(dead_code)]
+    pub(crate) fn offset(&self) -> Option<u64> {
+        self.attempt.offset()
+    }
+
+    /// Leaves `reader` on a record of the open piece, or `None` at its end.
+    #[inline]
+    fn advance(&mut self) -> Result<bool> {
+        if let Some(reader) = &mut self.reader
+            && self.taken_from_piece < self.records_per_piece
+        {
+            let found = reader.advance();
+            if !matches!(found, Ok(false)) {
+                self.taken_from_piece += 1;
+                if !found.as_ref().is_err_and(|error| error.kind() == Kind::Corrupt) {
                     self.attempt.enter_record(reader.offset());
-                    return found.map(drop);
+                }
+                match found {
+                    Err(error) if error.kind() != Kind::BadRecord => self.abandon_piece(error)?,
+                    found => return found,
                 }
             }
-            self.reader = None;
-            let Some(piece) = self.attempt.enter_piece(self.next_piece) else { return Ok(()) };
-            (self.next_piece, self.taken_from_piece) = (self.next_piece + 1, 0);
-            self.reader = Some((self.open)(piece)?);
         }
+        self.reader = None;
+        Ok(false)
+    }
+
+    /// Fails the attempt, unless the piece may be skipped.
+    #[cold]
+    fn abandon_piece(&mut self, error: Error) -> Result<()> {
+        self.reader = None;
+        let attempt = self.attempt;
+        let error = match attempt.piece().filter(|_| error.kind() == Kind::Corrupt) {
+            Some(piece) if attempt.input_of(piece).format.skip_corrupt_files => {
+                let what = if self.taken_from_piece > 1 { "the rest of " } else { "" };
+                let message =
+                    format!("skipped {what}{}: {error}", super::describe(std::slice::from_ref(piece)));
+                eprintln!("{message}");
+                attempt.note_finding("corrupt_file", message);
+                attempt.count_engine("corrupt_files", 1);
+                return Ok(());
+            }
+            Some(_) => Error::permanent(format_args!("{error}; --skip-corrupt-files goes on without it")),
+            None => error,
+        };
+        // Or a mapper that skips errors would meet this one for ever.
+        self.pieces = 0..0;
+        Err(attempt.doom(error))
     }
 }

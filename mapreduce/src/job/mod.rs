@@ -6,7 +6,7 @@ mod stages;
 use std::rc::Rc;
 
 use self::program::RustProgram;
-use self::stages::{Mapping, RunMap, RunReduce};
+use self::stages::{Mappers, RunReduce};
 use crate::engine::combine::Fold;
 use crate::engine::partition::{Grouping, whole_key};
 use crate::input::StandardFormat;
@@ -31,8 +31,16 @@ impl Job {
         F: InputFormat + 'static,
         M: Mapper<Input = F::Record> + 'static,
     {
+        let mut job = Self::with_named_mappers();
+        job.shuffle.map.add(None, format, mapper);
+        job
+    }
+
+    /// Starts a job whose inputs each name their mapper, which makes a join. Add the mappers with
+    /// [`mapper`](JobBuilder::mapper).
+    pub fn with_named_mappers<K: Key, V: Value>() -> JobBuilder<K, V> {
         let shuffle = Shuffle {
-            map: Box::new(Mapping { format, mapper }),
+            map: Mappers::new(),
             fold: None,
             partitioning: Partitioning::Hash,
             grouping: whole_key,
@@ -60,7 +68,7 @@ pub struct JobBuilder<K, V, OK = K, OV = V> {
 
 /// All that comes before the reducer.
 struct Shuffle<K, V> {
-    map: Box<dyn RunMap<K, V>>,
+    map: Mappers<K, V>,
     fold: Option<Fold<V>>,
     partitioning: Partitioning<K>,
     grouping: Grouping,
@@ -76,6 +84,26 @@ enum Partitioning<K> {
 }
 
 impl<K: Key, V: Value, OK: Key, OV: Value> JobBuilder<K, V, OK, OV> {
+    /// Adds the mapper for the inputs that say `map = "NAME"` in a `job.toml`. A key's values reach the
+    /// reducer in the order of the inputs.
+    pub fn mapper<M: Mapper<Input: Record, Key = K, Value = V> + 'static>(
+        self,
+        name: &str,
+        mapper: M,
+    ) -> Self {
+        self.mapper_from(name, StandardFormat::default(), mapper)
+    }
+
+    /// Like [`mapper`](Self::mapper), for inputs in a format of the job's own.
+    pub fn mapper_from<F, M>(mut self, name: &str, format: F, mapper: M) -> Self
+    where
+        F: InputFormat + 'static,
+        M: Mapper<Input = F::Record, Key = K, Value = V> + 'static,
+    {
+        self.shuffle.map.add(Some(name), format, mapper);
+        self
+    }
+
     /// Folds a key's values together inside each map, so that less is sorted and shuffled.
     ///
     /// `fold` gets a value and the one that followed it. It may be applied any number of times, or

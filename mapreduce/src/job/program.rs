@@ -3,6 +3,8 @@
 use std::any::{Any, TypeId};
 use std::ops::Range;
 
+use jetmill_config::StepSpec;
+use jetmill_config::format::OutputKind;
 use jetmill_protocol::StagedFile;
 use serde_bytes::ByteBuf;
 
@@ -27,6 +29,13 @@ pub(super) struct RustProgram<K, V, OK, OV> {
 impl<K: Key, V: Value, OK: Key, OV: Value> Program for RustProgram<K, V, OK, OV> {
     fn budget(&self, task_memory: u64) -> Budget {
         Budget::new(task_memory, self.job.shuffle.fold.is_some())
+    }
+
+    fn check(&self, step: &StepSpec) -> Result<()> {
+        if self.output_format.is_some() && step.output.format.kind != OutputKind::Text {
+            return Err(Error::refused("this job writes a format of its own: leave out --output-format"));
+        }
+        step.inputs.iter().try_for_each(|input| self.job.shuffle.map.check(input))
     }
 
     fn shape(&self, asked: Option<u32>) -> Result<Shape> {

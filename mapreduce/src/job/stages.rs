@@ -1,19 +1,101 @@
 //! Mappers and reducers with their own types erased, leaving only those of their records.
 
+use std::any::TypeId;
 use std::ops::Range;
 
-use crate::input::Split;
-use crate::{Context, Groups, InputFile, InputFormat, Mapper, Records, Reducer, Result};
+use jetmill_config::InputSpec;
+use jetmill_config::format::{Encoding, InputKind};
 
-pub(super) trait RunMap<K, V> {
+use crate::input::{Split, StandardFormat};
+use crate::{Context, Error, Groups, InputFile, InputFormat, Mapper, Records, Reducer, Result};
+
+trait RunMap<K, V> {
     fn cut(&self, file: &mut InputFile, split_size: u64) -> Result<Vec<Range<u64>>>;
 
-    fn run(&mut self, split: Split<'_>, cx: &mut Context<'_, K, V>) -> Result<()>;
+    /// Maps some of the split's pieces.
+    fn run(&mut self, split: Split<'_>, pieces: Range<usize>, cx: &mut Context<'_, K, V>) -> Result<()>;
 }
 
-pub(super) struct Mapping<F, M> {
-    pub format: F,
-    pub mapper: M,
+/// A job's mappers. Each input goes to the one that it names, or else to the one with no name.
+pub(super) struct Mappers<K, V>(Vec<NamedMapper<K, V>>);
+
+struct NamedMapper<K, V> {
+    name: Option<String>,
+    has_own_format: bool,
+    map: Box<dyn RunMap<K, V>>,
+}
+
+impl<K, V> Mappers<K, V> {
+    pub(super) fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Replaces any mapper of the same name.
+    pub(super) fn add<F, M>(&mut self, name: Option<&str>, format: F, mapper: M)
+    where
+        F: InputFormat + 'static,
+        M: Mapper<Input = F::Record, Key = K, Value = V> + 'static,
+    {
+        let has_own_format = TypeId::of::<F>() != TypeId::of::<StandardFormat<F::Record>>();
+        self.0.retain(|other| other.name.as_deref() != name);
+        let map = Box::new(Mapping { format, mapper });
+        self.0.push(NamedMapper { name: name.map(str::to_owned), has_own_format, map });
+    }
+
+    /// Refuses an input that no mapper can read as it asks.
+    pub(super) fn check(&self, input: &InputSpec) -> Result<()> {
+        let is_described =
+            input.format.kind != InputKind::Text || matches!(input.format.encoding, Encoding::Named(_));
+        if self.0[self.find(input)?].has_own_format && is_described {
+            return Err(Error::refused(format_args!(
+                "this job reads {} in a format of its own: leave out --input-format and its options",
+                input.url
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn cut(&self, file: &mut InputFile, split_size: u64) -> Result<Vec<Range<u64>>> {
+        self.0[self.find(file.input())?].map.cut(file, split_size)
+    }
+
+    /// Small files of different inputs can share a split, so several mappers may run in turn.
+    pub(super) fn run(&mut self, split: Split<'_>, cx: &mut Context<'_, K, V>) -> Result<()> {
+        let (attempt, mut start) = (split.attempt, 0);
+        if attempt.split().is_empty() {
+            let index = attempt.step.inputs.first().map_or(Ok(0), |input| self.find(input))?;
+            return self.0[index].map.run(split, 0..0, cx);
+        }
+        for run in attempt.split().chunk_by(|a, b| attempt.input_of(a).mapper == attempt.input_of(b).mapper) {
+            let index = self.find(attempt.input_of(&run[0]))?;
+            // Or its `setup` would seem to be in the last file of the mapper before it.
+            attempt.enter_piece(start);
+            self.0[index].map.run(split, start..start + run.len(), cx)?;
+            start += run.len();
+        }
+        Ok(())
+    }
+
+    fn find(&self, input: &InputSpec) -> Result<usize> {
+        self.0.iter().position(|mapper| mapper.name == input.mapper).ok_or_else(|| {
+            let names: Vec<_> = self.0.iter().filter_map(|mapper| mapper.name.as_deref()).collect();
+            let (url, choices) = (&input.url, names.join("`, `"));
+            Error::refused(match &input.mapper {
+                Some(name) if names.is_empty() => {
+                    format!("{url} asks for the mapper `{name}`, and this job names none")
+                }
+                Some(name) => format!("this job has no mapper `{name}`: choose from `{choices}`"),
+                None => {
+                    format!("{url} must name its mapper, with `map` in a job.toml: choose from `{choices}`")
+                }
+            })
+        })
+    }
+}
+
+struct Mapping<F, M> {
+    format: F,
+    mapper: M,
 }
 
 impl<F: InputFormat, M: Mapper<Input = F::Record>> RunMap<M::Key, M::Value> for Mapping<F, M> {
@@ -21,8 +103,13 @@ impl<F: InputFormat, M: Mapper<Input = F::Record>> RunMap<M::Key, M::Value> for 
         self.format.cut(file, split_size)
     }
 
-    fn run(&mut self, split: Split<'_>, cx: &mut Context<'_, M::Key, M::Value>) -> Result<()> {
-        self.mapper.run(&mut Records::of(split, &self.format), cx)
+    fn run(
+        &mut self,
+        split: Split<'_>,
+        pieces: Range<usize>,
+        cx: &mut Context<'_, M::Key, M::Value>,
+    ) -> Result<()> {
+        self.mapper.run(&mut Records::of(split, &self.format).only(pieces), cx)
     }
 }
 

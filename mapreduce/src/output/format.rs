@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, IntoInnerError, Write};
 
 use jetmill_protocol::StagedFile;
-use jetmill_storage::StagedWriter;
 
-use super::{BUFFER, Destination};
+use super::compression::Compressor;
+use super::{BUFFER, Destination, part};
 use crate::engine::Collect;
 use crate::{Error, Key, Result, Value, key, value};
 
@@ -16,7 +16,8 @@ pub trait OutputFormat<K, V> {
         None
     }
 
-    /// Starts a part. Every part is started, even one that gets no records.
+    /// Starts a part. Every part is started, even one that gets no records. With `--compress`, what is
+    /// written is compressed on its way to the file.
     fn create<'a>(&self, file: &'a mut OutputFile) -> Result<Box<dyn RecordWriter<K, V> + 'a>>;
 }
 
@@ -32,7 +33,7 @@ pub trait RecordWriter<K, V> {
 }
 
 /// A part that is being written. It is buffered, and nobody sees it unless the job succeeds.
-pub struct OutputFile(BufWriter<StagedWriter>);
+pub struct OutputFile(BufWriter<Compressor>);
 
 impl Write for OutputFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -54,7 +55,8 @@ pub(crate) fn write_own_format<K: Key, V: Value>(
     if !extension.chars().all(|character| character.is_ascii_alphanumeric() || "._-".contains(character)) {
         return Err(Error::permanent(format_args!("`{extension}` cannot be the extension of a part")));
     }
-    let mut file = OutputFile(BufWriter::with_capacity(BUFFER, destination.create_part(&extension)?));
+    let staged = part::stage(destination, None, &extension, 0)?;
+    let mut file = OutputFile(BufWriter::with_capacity(BUFFER, staged));
     let mut writer = format.create(&mut file)?;
     let (mut key, mut value, mut records) = (K::default(), None, 0);
     emit(&mut |encoded_key: &[u8], encoded_value: &[u8]| {
@@ -63,6 +65,9 @@ pub(crate) fn write_own_format<K: Key, V: Value>(
         writer.write(&key, value::decode_into(encoded_value, &mut value)?)
     })?;
     writer.finish()?;
+    if records == 0 && destination.format().lazy {
+        return Ok(Vec::new());
+    }
     let staged = file.0.into_inner().map_err(IntoInnerError::into_error)?;
     Ok(vec![staged.finish(records)?])
 }

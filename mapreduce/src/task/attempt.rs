@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
+use jetmill_config::{InputSpec, Program, StepSpec};
 use jetmill_protocol::{AttemptId, Counters, Finding, HotKey, JobId, Phase, Profile, Progress};
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
 use crate::engine::tally::Tally;
 use crate::input::{self, Piece};
@@ -14,6 +16,9 @@ use crate::{Error, Params, Result};
 
 const MAX_STATUS_BYTES: usize = 200;
 const HOT_KEYS: usize = 5;
+
+/// A split may hold thousands of files, and its report must fit in one message.
+const FINDINGS_OF_A_KIND: usize = 100;
 
 /// The group of the counters that every job has.
 const ENGINE_COUNTERS: &str = "jetmill";
@@ -31,8 +36,11 @@ pub(crate) struct Attempt {
     pub id: AttemptId,
     /// Known from the start of a map or a reduce.
     pub task_counts: OnceLock<TaskCounts>,
+    pub step: Arc<StepSpec>,
     pub params: Params,
     pub side_files: PathBuf,
+    /// A local directory for temporary files.
+    pub scratch: PathBuf,
     pub tallies: Tallies,
     split: OnceLock<Vec<Piece>>,
     /// These count from one, so that zero can mean "none".
@@ -40,6 +48,8 @@ pub(crate) struct Attempt {
     offset: Tally,
     /// How many records had been read when the current piece began.
     records_before_piece: Tally,
+    /// How far the file itself has been read. Offsets count decompressed bytes, so they cannot tell.
+    read_to: Tally,
     notes: Mutex<Notes>,
 }
 
@@ -66,23 +76,38 @@ struct Notes {
     profile: Profile,
     phase: Option<(&'static str, Instant)>,
     doom: Option<Error>,
+    kept: Vec<TempDir>,
 }
 
 impl Attempt {
-    pub(crate) fn new(job: JobId, id: AttemptId, params: Params, side_files: PathBuf) -> Self {
-        let (piece, offset, records_before_piece) = Default::default();
+    pub(crate) fn new(
+        job: JobId,
+        id: AttemptId,
+        step: Arc<StepSpec>,
+        side_files: PathBuf,
+        scratch: PathBuf,
+    ) -> Self {
+        let program = match &step.program {
+            Program::BuiltIn { name } | Program::Executable { name, .. } => name,
+            Program::Commands(_) => &step.name,
+        };
+        let params = Params { program: program.clone(), values: step.params.clone() };
+        let (piece, offset, records_before_piece, read_to) = Default::default();
         let (task_counts, tallies, split, notes) = Default::default();
         Self {
             job,
             id,
             task_counts,
+            step,
             params,
             side_files,
+            scratch,
             tallies,
             split,
             piece,
             offset,
             records_before_piece,
+            read_to,
             notes,
         }
     }
@@ -106,12 +131,27 @@ impl Attempt {
         self.split.get().map_or(&[], Vec::as_slice)
     }
 
+    pub(crate) fn input_of(&self, piece: &Piece) -> &InputSpec {
+        &self.step.inputs[piece.input]
+    }
+
+    /// Deletes `directory` once the attempt is over.
+    pub(crate) fn keep(&self, directory: TempDir) {
+        self.notes().kept.push(directory);
+    }
+
+    pub(crate) fn has_read_to(&self, position: u64) {
+        self.read_to.set(position);
+        self.tallies.signs_of_life.add(1);
+    }
+
     /// Moves to a piece of the split. Past the end it stays on the last, for the mapper's `cleanup`.
     pub(crate) fn enter_piece(&self, index: usize) -> Option<&Piece> {
         self.offset.set(0);
         self.records_before_piece.set(self.tallies.map_input.get());
         let piece = self.split().get(index)?;
         self.piece.set(index as u64 + 1);
+        self.read_to.set(0);
         self.tallies.signs_of_life.add(1);
         Some(piece)
     }
@@ -120,6 +160,13 @@ impl Attempt {
     pub(crate) fn enter_record(&self, offset: Option<u64>) {
         self.tallies.map_input.add(1);
         self.offset.set(offset.map_or(0, |offset| offset + 1));
+    }
+
+    /// Whatever fails from here on is the fault of the current file, but of no record that can be named.
+    #[allow(dead_code)]
+    pub(crate) fn forget_record(&self) {
+        self.offset.set(0);
+        self.records_before_piece.set(u64::MAX);
     }
 
     /// Whatever fails from here on is no fault of an input file.
@@ -199,7 +246,10 @@ impl Attempt {
 
     /// Tells the job's owner something worth knowing. `kind` is a stable label for programs.
     pub(crate) fn note_finding(&self, kind: &str, message: String) {
-        self.notes().profile.findings.push(Finding { kind: kind.to_owned(), message });
+        let findings = &mut self.notes().profile.findings;
+        if findings.iter().filter(|finding| finding.kind == kind).count() < FINDINGS_OF_A_KIND {
+            findings.push(Finding { kind: kind.to_owned(), message });
+        }
     }
 
     /// Offers a group as one of the largest. Returns the size that another must now exceed to be one.
@@ -237,8 +287,10 @@ impl Attempt {
             [] => (self.tallies.merged.get(), self.tallies.to_merge.get() + self.tallies.spilled.get()),
             pieces => {
                 let earlier = pieces.iter().take(self.piece.get().saturating_sub(1) as usize);
-                let within =
-                    self.piece().zip(self.offset()).map(|(piece, at)| at.saturating_sub(piece.range().start));
+                let within = self.piece().map(|piece| {
+                    let at = self.read_to.get().min(self.offset().unwrap_or(u64::MAX));
+                    at.saturating_sub(piece.range().start).min(piece.len())
+                });
                 (
                     earlier.map(Piece::len).sum::<u64>() + within.unwrap_or(0),
                     pieces.iter().map(Piece::len).sum(),

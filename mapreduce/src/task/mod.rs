@@ -38,12 +38,12 @@ use crate::engine::sort::SortBuffer;
 use crate::error::Kind;
 use crate::input::Split;
 use crate::output::Destination;
-use crate::{Error, Params, Result};
+use crate::{Error, Result};
 
 /// Runs the attempts of one step.
 pub(crate) struct Runner<'a> {
     define: Define<'a>,
-    step: StepSpec,
+    step: Arc<StepSpec>,
     store: JobStore,
     scratch: PathBuf,
     side_files: PathBuf,
@@ -62,7 +62,7 @@ struct MapBuffers {
 /// All that a running attempt works with, but for its program.
 #[derive(Clone, Copy)]
 struct Task<'a> {
-    attempt: &'a Attempt,
+    attempt: &'a Arc<Attempt>,
     step: &'a StepSpec,
     store: &'a JobStore,
     budget: Budget,
@@ -77,7 +77,7 @@ impl<'a> Task<'a> {
 
     fn destination(self) -> Result<Destination> {
         let directory = self.store.output(&self.step.output.url)?;
-        Ok(Destination { directory, attempt: self.attempt.id, memory: self.budget.transfer })
+        Ok(Destination { directory, attempt: Arc::clone(self.attempt), budget: self.budget })
     }
 }
 
@@ -87,7 +87,7 @@ impl<'a> Runner<'a> {
         let (plan, manifest, buffers) = Default::default();
         Ok(Self {
             define,
-            step: setup.step,
+            step: Arc::new(setup.step),
             store,
             scratch: setup.scratch,
             side_files,
@@ -98,14 +98,8 @@ impl<'a> Runner<'a> {
     }
 
     pub(crate) fn attempt(&self, id: AttemptId) -> Arc<Attempt> {
-        let program = match &self.step.program {
-            jetmill_config::Program::BuiltIn { name } | jetmill_config::Program::Executable { name, .. } => {
-                name
-            }
-            jetmill_config::Program::Commands(_) => &self.step.name,
-        };
-        let params = Params { program: program.clone(), values: self.step.params.clone() };
-        Arc::new(Attempt::new(self.store.job, id, params, self.side_files.clone()))
+        let step = Arc::clone(&self.step);
+        Arc::new(Attempt::new(self.store.job, id, step, self.side_files.clone(), self.scratch.clone()))
     }
 
     pub(crate) fn run(&mut self, attempt: &Arc<Attempt>, work: &Work) -> Outcome {
@@ -183,7 +177,7 @@ impl<'a> Runner<'a> {
         let kind = match error.kind() {
             Kind::Transient => FailureKind::Task,
             Kind::Refused if *work == Work::Prepare => FailureKind::Refused,
-            Kind::Refused | Kind::Permanent | Kind::BadRecord => FailureKind::Fatal,
+            Kind::Refused | Kind::Permanent | Kind::BadRecord | Kind::Corrupt => FailureKind::Fatal,
             Kind::Worker => FailureKind::Worker,
             Kind::Lost(index) => source(index)
                 .map_or(FailureKind::Task, |source| FailureKind::SourceLost { producer: source.attempt }),

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use jetmill_config::MAX_REDUCERS;
+use jetmill_config::format::InputKind;
+use jetmill_config::{MAX_REDUCERS, Size};
 use jetmill_protocol::Product;
 use jetmill_storage::{Location, block_on, list_input};
 
@@ -11,20 +12,28 @@ use super::attempt::TaskCounts;
 use super::plan::{Plan, StoredPlan};
 use super::split::{self, Packer};
 use super::{Program, Task, sample};
-use crate::input::{Piece, Split};
+use crate::error::Kind;
+use crate::input::{self, Piece, Split};
 use crate::{Error, Result};
 
 /// Far more than any job needs. It catches a split size given in the wrong unit.
 const MAX_SPLITS: u64 = 2_000_000;
 
+/// A file that cannot be split is worth a note once it is more than this fraction of the input.
+const NOTABLE_SHARE: u64 = 64;
+
 pub(super) fn run(task: Task<'_>, program: &mut dyn Program) -> Result<Product> {
+    program.check(task.step)?;
     let shape = program.shape(task.step.reducers)?;
 
     task.attempt.begin_phase("list");
     let mut files = Vec::new();
     for (index, input) in task.step.inputs.iter().enumerate() {
         let entries = block_on(list_input(&input.url, input.recursive))?;
-        files.extend(entries.into_iter().map(|entry| Piece::whole(entry.into_object(), index)));
+        files.extend(entries.into_iter().map(|entry| {
+            let origin = task.store.store.original_input(task.store.job, &entry.location);
+            Piece::whole(entry.into_object(), index).known_as(&origin)
+        }));
         task.attempt.tallies.signs_of_life.add(1);
     }
     refuse_own_output(task, &files)?;
@@ -53,10 +62,14 @@ pub(super) fn run(task: Task<'_>, program: &mut dyn Program) -> Result<Product> 
     let mut packer = Packer::new(split_size);
     for file in files {
         let pieces = cut(task, program, &file, split_size)?;
-        let may_share = task.step.pack_files && pieces.len() == 1;
+        let input = task.attempt.input_of(&file);
+        let may_share = task.step.pack_files && input.format.may_pack() && pieces.len() == 1;
+        if pieces.len() == 1 && file.len() > split_size.max(input_bytes / NOTABLE_SHARE) {
+            note_uncut(task, &file)?;
+        }
         for piece in pieces {
             if may_share {
-                packer.pack(piece, name_within(&task.step.inputs[file.input].url, file.url()));
+                packer.pack(piece, name_within(&input.url, &file.object.location.to_string()));
             } else {
                 packer.alone(piece);
             }
@@ -102,14 +115,32 @@ pub(super) fn cut(task: Task<'_>, program: &dyn Program, file: &Piece, size: u64
     task.attempt.tallies.signs_of_life.add(1);
     // A format reads little more than a header or a footer here, so nothing is read ahead.
     let mut opened = Split { sample: Some(0), ..task.split() }.file(file);
-    let ranges = program.cut(&mut opened, size).map_err(|error| error.context(file.url()))?;
-    if let Some(range) = ranges.iter().find(|range| range.start > range.end || range.end > file.file_size()) {
+    let ranges = match program.cut(&mut opened, size) {
+        // The map that gets the file finds the same damage, and lists it.
+        Err(error) if error.kind() == Kind::Corrupt && opened.input().format.skip_corrupt_files => {
+            return Ok(vec![file.clone()]);
+        }
+        ranges => ranges.map_err(|error| error.context(file.url()))?,
+    };
+    // The ranges of nline input count decompressed bytes.
+    let is_nline = matches!(opened.input().format.kind, InputKind::NLine { .. });
+    let end = if is_nline { u64::MAX } else { file.file_size() };
+    if let Some(range) = ranges.iter().find(|range| range.start > range.end || range.end > end) {
         return Err(Error::permanent(format_args!(
             "{}: the input format cut {range:?}, outside the file",
             file.url()
         )));
     }
     Ok(ranges.into_iter().map(|range| file.part(range)).collect())
+}
+
+fn note_uncut(task: Task<'_>, file: &Piece) -> Result<()> {
+    if let Some(reason) = input::why_uncut(&Split { sample: Some(0), ..task.split() }.file(file))? {
+        let (url, size) = (file.url(), Size(file.len()));
+        task.attempt
+            .note_finding("unsplittable", format!("one task must read all {size} of {url}: {reason}"));
+    }
+    Ok(())
 }
 
 /// What a file's URL adds to the input's, so that a copy of the input elsewhere is packed the same way.

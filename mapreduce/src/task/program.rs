@@ -38,6 +38,11 @@ pub(crate) trait Program {
     /// How much of the task's memory the engine may take.
     fn budget(&self, task_memory: u64) -> Budget;
 
+    /// Refuses a step that asks for what this job cannot do.
+    fn check(&self, _step: &StepSpec) -> Result<()> {
+        Ok(())
+    }
+
     /// The job's settings, given the number of reducers that was asked for.
     fn shape(&self, asked: Option<u32>) -> Result<Shape>;
 

@@ -21,17 +21,19 @@ pub(super) fn run(
     let mut merger = Merger::new(task.scratch, task.budget.merge);
     let wanted = partition..partition + 1;
     let fetcher = Fetcher { store: task.store, budget: task.budget, sources, partitions, wanted };
+    let mut plain_bytes = 0;
     fetcher.each(0..sources.len(), |index, fetched| {
         let segment = fetched.segments[0];
         tallies.signs_of_life.add(1);
         tallies.to_merge.add(segment.len);
+        plain_bytes += segment.plain_len;
         if segment.len == 0 {
             return Ok(());
         }
         let memory = fetched.memory + segment.reader_memory();
         merger.push(Run { reader: BlockReader::new(fetched.data, segment, Some(index)), memory })
     })?;
-    attempt.set_input(format!("partition {partition}"), tallies.to_merge.get());
+    attempt.set_input(format!("partition {partition}"), plain_bytes);
     let mut records = merger.finish()?;
 
     attempt.begin_phase("reduce");

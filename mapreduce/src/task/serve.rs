@@ -1,5 +1,6 @@
 //! A task process's side of the conversation with its worker.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -8,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 use std::{env, thread};
 
+use jetmill_config::format;
 use jetmill_protocol::task::{Hello, Order, PROTOCOL_VERSION, SOCKET_VARIABLE, Update, frame, read_frame};
 use jetmill_protocol::{Failure, FailureKind, Outcome};
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -15,9 +17,6 @@ use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group};
 
 use super::{Attempt, Define, Runner, panic};
 use crate::{Error, Job, Params, Result};
-
-/// The optional features of a step that this version can run.
-const CAPABILITIES: &[&str] = &[];
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -63,8 +62,7 @@ fn lock(reporter: &Mutex<Reporter>) -> MutexGuard<'_, Reporter> {
 fn converse(mut socket: UnixStream, define: Define<'_>) -> Result<std::convert::Infallible> {
     panic::record_locations();
     socket.set_nonblocking(false)?;
-    let capabilities = CAPABILITIES.iter().map(ToString::to_string).collect();
-    socket.write_all(&frame(&Hello { protocol: PROTOCOL_VERSION, capabilities }))?;
+    socket.write_all(&frame(&Hello { protocol: PROTOCOL_VERSION, capabilities: capabilities() }))?;
 
     let orders = listen(socket.try_clone()?)?;
     let reporter = Arc::new(Mutex::new(Reporter { socket, running: None, reported_activity: 0 }));
@@ -88,6 +86,12 @@ fn converse(mut socket: UnixStream, define: Define<'_>) -> Result<std::convert::
         (reporter.running, reporter.reported_activity) = (None, 0);
         reporter.socket.write_all(&frame(&Update::Finished(outcome)))?;
     }
+}
+
+/// The optional features of a step that this program can run.
+fn capabilities() -> BTreeSet<String> {
+    let parquet = cfg!(feature = "parquet").then_some(&format::PARQUET);
+    format::CAPABILITIES.iter().chain(parquet).map(ToString::to_string).collect()
 }
 
 /// Reads orders on a thread of its own, which sees the socket close even in the middle of an attempt.

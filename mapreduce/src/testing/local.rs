@@ -22,6 +22,11 @@ pub(crate) const fn attempt_id(kind: TaskKind, index: u32) -> AttemptId {
     AttemptId { task: TaskId { step: 0, kind, index }, epoch: 0, number: 0 }
 }
 
+pub(super) fn step(input: &str, output: &str) -> StepSpec {
+    let program = Program::BuiltIn { name: String::new() };
+    StepSpec::new("test", program, vec![InputSpec::new(input)], OutputSpec::new(output))
+}
+
 pub(crate) struct LocalJob<'a> {
     pub store: Store,
     pub counters: Counters,
@@ -42,13 +47,7 @@ impl<'a> LocalJob<'a> {
         let root = tempfile::tempdir()?;
         let url = |name: &str| root.path().join(name).display().to_string();
         fs::create_dir(url("input"))?;
-        let program = Program::BuiltIn { name: String::new() };
-        let mut step = StepSpec::new(
-            "test",
-            program,
-            vec![InputSpec::new(url("input"))],
-            OutputSpec::new(url("output")),
-        );
+        let mut step = step(&url("input"), &url("output"));
         adjust(&mut step);
 
         let store = Store::at(&url("store"))?;

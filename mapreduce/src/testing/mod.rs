@@ -14,8 +14,9 @@ mod memory;
 
 use std::borrow::Borrow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use jetmill_config::Size;
+use jetmill_config::{Size, StepSpec};
 use jetmill_protocol::{Counters, TaskKind};
 
 use self::local::LocalJob;
@@ -116,11 +117,7 @@ impl Driver {
         define: impl Fn(&Params) -> Result<Job>,
         files: impl IntoIterator<Item = (&'a str, impl AsRef<[u8]>)>,
     ) -> Result<Vec<Bytes>> {
-        let mut job = LocalJob::new(&define, self.side_files.clone(), |step| {
-            step.program = jetmill_config::Program::BuiltIn { name: self.params.program.clone() };
-            step.params = self.params.values.clone();
-            (step.reducers, step.split_size) = (self.reducers, self.split_size.map(Size));
-        })?;
+        let mut job = LocalJob::new(&define, self.side_files.clone(), |step| self.describe(step))?;
         files.into_iter().try_for_each(|(name, contents)| job.add_input(name, contents.as_ref()))?;
         let parts = job.run();
         self.counters.add_all(&job.counters);
@@ -132,17 +129,21 @@ impl Driver {
         self.counters.get(group, name).unwrap_or(0)
     }
 
+    fn describe(&self, step: &mut StepSpec) {
+        step.program = jetmill_config::Program::BuiltIn { name: self.params.program.clone() };
+        step.params = self.params.values.clone();
+        (step.reducers, step.split_size) = (self.reducers, self.split_size.map(Size));
+    }
+
     fn in_memory<K: Key, V: Value>(
         &mut self,
         kind: TaskKind,
         run: impl FnOnce(&Attempt, &mut Context<'_, K, V>) -> Result<()>,
     ) -> Result<Vec<(K, V)>> {
-        let attempt = Attempt::new(
-            local::JOB,
-            local::attempt_id(kind, 0),
-            self.params.clone(),
-            self.side_files.clone(),
-        );
+        let mut step = local::step("input", "output");
+        self.describe(&mut step);
+        let (id, side_files) = (local::attempt_id(kind, 0), self.side_files.clone());
+        let attempt = Attempt::new(local::JOB, id, Arc::new(step), side_files, std::env::temp_dir());
         if kind == TaskKind::Map {
             attempt.set_split(vec![Piece::imaginary(self.input_file.as_deref().unwrap_or("input"), 0)]);
         }
