@@ -5,17 +5,20 @@ use std::sync::Arc;
 use axum::extract::{Path, Query, State};
 use axum::routing::get;
 use axum::{Json, Router};
-use jetmill_config::JobSpec;
 use jetmill_protocol::{AttemptId, AttemptStatus, ClusterStatus, JobPage, JobQuery, JobState, JobStatus};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::attempts::{AttemptPage, Selection};
 use crate::problem::{Problem, Result};
 use crate::source::Source;
 
 pub fn routes() -> Router<Arc<Source>> {
-    Router::new().route("/cluster", get(cluster)).route("/jobs", get(jobs)).route("/jobs/{job}", get(job))
-        .route("/jobs/{job}/spec", get(spec))
+    Router::new()
+        .route("/cluster", get(cluster))
+        .route("/jobs", get(jobs))
+        .route("/jobs/{job}", get(job))
+        .route("/jobs/{job}/settings", get(settings))
         .route("/jobs/{job}/attempts", get(attempts))
         .route("/jobs/{job}/attempts/{attempt}", get(attempt))
         .route("/jobs/{job}/attempts/{attempt}/log", get(log))
@@ -45,8 +48,8 @@ async fn job(State(source): State<Arc<Source>>, Path(job): Path<String>) -> Resu
     source.status(&job).await.map(Json)
 }
 
-async fn spec(State(source): State<Arc<Source>>, Path(job): Path<String>) -> Result<Json<JobSpec>> {
-    source.spec(&job).await.map(Json)
+async fn settings(State(source): State<Arc<Source>>, Path(job): Path<String>) -> Result<Json<Value>> {
+    Ok(Json(json!({ "groups": source.settings(&job).await? })))
 }
 
 async fn attempts(
@@ -65,6 +68,12 @@ async fn attempt(
 }
 
 /// As plain text.
-async fn log(State(source): State<Arc<Source>>, Path((job, attempt)): Path<(String, AttemptId)>) -> Result<String> {
-    source.log(&job, attempt).await?.ok_or_else(|| Problem::not_found(format!("Attempt {attempt} has no log.")))
+async fn log(
+    State(source): State<Arc<Source>>,
+    Path((job, attempt)): Path<(String, AttemptId)>,
+) -> Result<String> {
+    source
+        .log(&job, attempt)
+        .await?
+        .ok_or_else(|| Problem::not_found(format!("Attempt {attempt} has no log.")))
 }

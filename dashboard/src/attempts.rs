@@ -105,7 +105,8 @@ pub mod tests {
             AttemptStatus { ended_at: None, ..succeeded(TaskKind::Reduce, 3, "a", 70..70) },
         ];
         let select = |query| {
-            let page = serde_urlencoded::from_str::<Selection>(query).unwrap().page(&attempts, Timestamp(100));
+            let page =
+                serde_urlencoded::from_str::<Selection>(query).unwrap().page(&attempts, Timestamp(100));
             (page.attempts.iter().map(|attempt| attempt.id.task.index).collect::<Vec<_>>(), page.total)
         };
         assert_eq!(select(""), (vec![3, 2, 1, 0], 4));

@@ -9,6 +9,7 @@ mod pages;
 mod probes;
 mod problem;
 mod secrets;
+mod settings;
 mod source;
 mod text;
 

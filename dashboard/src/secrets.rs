@@ -3,17 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use jetmill_config::command::{CommandSpec, Fragment};
+use jetmill_config::command::CommandSpec;
 use jetmill_config::{JobSpec, Program};
 use jetmill_protocol::{AttemptStatus, JobStatus};
 
-const MASK: &str = "••••••";
+pub const MASK: &str = "••••••";
 
 /// Anything shorter turns up in innocent text, where a mask would confuse, and give the secret away.
 const SHORTEST: usize = 6;
 
 /// Longest first, so that a secret which contains another is masked whole.
-#[derive(Default)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
@@ -30,7 +29,9 @@ impl Secrets {
                 found.extend(embedded(value).map(str::to_owned));
             }
             let mappers = step.inputs.iter().filter_map(|input| input.mapper.clone());
-            for line in commands.into_iter().flat_map(CommandSpec::commands).map(ToString::to_string).chain(mappers) {
+            for line in
+                commands.into_iter().flat_map(CommandSpec::commands).map(ToString::to_string).chain(mappers)
+            {
                 found.extend(embedded(&line).map(str::to_owned));
             }
         }
@@ -45,24 +46,6 @@ impl Secrets {
                 if text.contains(secret) {
                     *text = text.replace(secret, MASK);
                 }
-            }
-        }
-    }
-
-    pub fn mask_spec(&self, spec: &mut JobSpec) {
-        for step in &mut spec.steps {
-            let params = step.params.iter_mut().filter(|(name, _)| is_secret(name));
-            for (_, value) in params.chain(&mut step.env) {
-                *value = MASK.to_owned();
-            }
-            self.mask(step.params.values_mut());
-            self.mask(step.inputs.iter_mut().flat_map(|input| &mut input.mapper));
-            if let Program::Commands(commands) = &mut step.program {
-                let variables = commands.map.variables.iter_mut().chain(&mut commands.reduce.variables);
-                for (_, value) in variables.filter(|(name, _)| is_secret(name)) {
-                    *value = vec![Fragment::Text(MASK.to_owned())];
-                }
-                self.mask(commands.texts_mut());
             }
         }
     }
@@ -87,20 +70,24 @@ impl Secrets {
     }
 }
 
-fn is_secret(name: &str) -> bool {
+pub fn is_secret(name: &str) -> bool {
     const ANYWHERE: [&str; 7] =
         ["password", "passwd", "passphrase", "secret", "credential", "privatekey", "accesskey"];
     // These also begin innocent words and names: `tokenizer`, `author`, `pass.count`.
-    const AT_THE_END: [&str; 7] = ["token", "apikey", "accountkey", "auth", "authorization", "dbpass", "signature"];
+    const AT_THE_END: [&str; 7] =
+        ["token", "apikey", "accountkey", "auth", "authorization", "dbpass", "signature"];
     let letters = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphabetic(), "");
-    ANYWHERE.iter().any(|word| letters.contains(word)) || AT_THE_END.iter().any(|word| letters.ends_with(word))
+    ANYWHERE.iter().any(|word| letters.contains(word))
+        || AT_THE_END.iter().any(|word| letters.ends_with(word))
 }
 
 /// The secrets inside a command or a connection string: `password=VALUE`, `--token VALUE`, `Bearer VALUE`
 /// and `scheme://user:VALUE@host`.
 fn embedded(text: &str) -> impl Iterator<Item = &str> {
-    let words: Vec<_> =
-        text.split(|c: char| c.is_whitespace() || "&;?'\"".contains(c)).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = text
+        .split(|c: char| c.is_whitespace() || "&;?'\"".contains(c))
+        .filter(|word| !word.is_empty())
+        .collect();
     (0..words.len())
         .filter_map(move |index| {
             let (word, next) = (words[index], words.get(index + 1).copied());
@@ -117,8 +104,6 @@ fn embedded(text: &str) -> impl Iterator<Item = &str> {
 
 #[cfg(test)]
 mod tests {
-    use jetmill_config::{OutputSpec, StepSpec};
-
     use super::*;
 
     #[test]
@@ -144,24 +129,5 @@ mod tests {
             assert_eq!(embedded(text).collect::<Vec<_>>(), ["hunter22"], "{text}");
         }
         assert_eq!(embedded("./map.py --token $TOKEN --no-auth --fast http://host:80/a").count(), 0);
-    }
-
-    #[test]
-    fn a_spec_and_a_log_lose_their_secrets_and_nothing_else() {
-        let pairs = |pairs: &[(&str, &str)]| pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let program = Program::BuiltIn { name: "grep".into() };
-        let mut step = StepSpec::new("grep", program, Vec::new(), OutputSpec::new("/out"));
-        step.env = pairs(&[("REGION", "europe"), ("TOKEN", "hunter22-and-more")]);
-        step.params = pairs(&[("db", "pg://app:hunter22@db"), ("pattern", "a+"), ("secret", "x")]);
-        let mut spec = JobSpec::new("grep", vec![step]);
-
-        let secrets = Secrets::of(&spec);
-        secrets.mask_spec(&mut spec);
-        assert_eq!(spec.steps[0].env, pairs(&[("REGION", MASK), ("TOKEN", MASK)]));
-        assert_eq!(spec.steps[0].params, pairs(&[("db", "pg://app:••••••@db"), ("pattern", "a+"), ("secret", MASK)]));
-
-        let mut log = "x: hunter22-and-more in europe".to_owned();
-        secrets.mask([&mut log]);
-        assert_eq!(log, "x: •••••• in europe");
     }
 }

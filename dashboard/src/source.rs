@@ -8,11 +8,15 @@ use axum::http::StatusCode;
 use jetmill_bus::Bus;
 use jetmill_config::JobSpec;
 use jetmill_coordinator::Archive;
-use jetmill_protocol::{AttemptFilter, AttemptId, AttemptQuery, AttemptState, AttemptStatus, MAX_PAGE, Timestamp, ClusterStatus, JobId, JobPage, JobQuery, JobStatus, Request, Response};
+use jetmill_protocol::{
+    AttemptFilter, AttemptId, AttemptQuery, AttemptState, AttemptStatus, ClusterStatus, JobId, JobPage,
+    JobQuery, JobStatus, MAX_PAGE, Request, Response, Timestamp,
+};
 use jetmill_storage::Store;
 
 use crate::problem::{Problem, Result};
 use crate::secrets::Secrets;
+use crate::settings::{self, Group};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -24,7 +28,7 @@ pub struct Source {
 
 /// All that is known of one job, with its secrets masked.
 pub struct Job {
-    pub spec: JobSpec,
+    pub settings: Vec<Group>,
     pub status: JobStatus,
     /// In the order that they started.
     pub attempts: Vec<AttemptStatus>,
@@ -107,10 +111,8 @@ impl Source {
         Ok(status)
     }
 
-    pub async fn spec(&self, job: &str) -> Result<JobSpec> {
-        let mut spec = self.stored_spec(self.resolve(job).await?).await?;
-        Secrets::of(&spec).mask_spec(&mut spec);
-        Ok(spec)
+    pub async fn settings(&self, job: &str) -> Result<Vec<Group>> {
+        Ok(settings::groups(&self.stored_spec(self.resolve(job).await?).await?))
     }
 
     pub async fn log(&self, job: &str, attempt: AttemptId) -> Result<Option<String>> {
@@ -130,13 +132,13 @@ impl Source {
         let id = self.resolve(job).await?;
         let (status, spec) = (self.live_status(id).await?, self.stored_spec(id).await?);
         let running = if status.state.has_ended() { Vec::new() } else { self.running(id).await? };
-        let attempts = self.archive.read(id, |history| history.attempts().collect()).await?.unwrap_or_default();
-        let mut job = Job { spec, status, attempts, now: Timestamp::now() };
+        let attempts =
+            self.archive.read(id, |history| history.attempts().collect()).await?.unwrap_or_default();
         let viewing = tokio::task::spawn_blocking(move || {
+            let mut job = Job { settings: settings::groups(&spec), status, attempts, now: Timestamp::now() };
             job.add_running(running);
             job.attempts.sort_by_cached_key(|attempt| (attempt.started_at, attempt.id));
-            let secrets = Secrets::of(&job.spec);
-            secrets.mask_spec(&mut job.spec);
+            let secrets = Secrets::of(&spec);
             secrets.mask_status(&mut job.status);
             job.attempts.iter_mut().for_each(|attempt| secrets.mask_attempt(attempt));
             view(&job)

@@ -32,13 +32,17 @@ impl<'a> Partitions<'a> {
         let mut steps = BTreeMap::<_, BTreeMap<_, _>>::new();
         for attempt in attempts {
             let task = attempt.id.task;
-            if let (TaskKind::Reduce, AttemptState::Succeeded, Some(profile)) = (task.kind, attempt.state, &attempt.profile) {
+            if let (TaskKind::Reduce, AttemptState::Succeeded, Some(profile)) =
+                (task.kind, attempt.state, &attempt.profile)
+            {
                 let size = Size(profile.input_bytes);
                 let partition = Partition { index: task.index, size, attempt, hot_keys: &profile.hot_keys };
                 steps.entry(task.step).or_default().insert(task.index, partition);
             }
         }
-        let chart = |(step, partitions): (_, BTreeMap<_, _>)| Self::new(step, count(step), partitions.into_values().collect());
+        let chart = |(step, partitions): (_, BTreeMap<_, _>)| {
+            Self::new(step, count(step), partitions.into_values().collect())
+        };
         steps.into_iter().filter_map(chart).collect()
     }
 
@@ -74,7 +78,8 @@ impl<'a> Partitions<'a> {
 
     /// How many times the median the largest partition is, if that is enough to matter.
     pub fn skew(&self) -> Option<f64> {
-        Some(self.largest.size.0 as f64 / self.median.0 as f64).filter(|ratio| ratio.is_finite() && *ratio >= 2.0)
+        Some(self.largest.size.0 as f64 / self.median.0 as f64)
+            .filter(|ratio| ratio.is_finite() && *ratio >= 2.0)
     }
 }
 
@@ -88,7 +93,10 @@ mod tests {
     #[test]
     fn one_large_partition_among_very_many_stays_visible() {
         let reduce = |index| AttemptStatus {
-            profile: Some(Profile { input_bytes: if index == 7_777 { 900 } else { 100 }, ..Profile::default() }),
+            profile: Some(Profile {
+                input_bytes: if index == 7_777 { 900 } else { 100 },
+                ..Profile::default()
+            }),
             ..succeeded(TaskKind::Reduce, index, "a", 0..1)
         };
         let attempts: Vec<_> = (0..12_000).map(reduce).collect();

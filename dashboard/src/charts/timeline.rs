@@ -112,13 +112,18 @@ impl Axis {
         let step = units
             .into_iter()
             .flat_map(|(unit, most)| {
-                [1, 2, 5, 10, 20, 30, 50, 100, 200, 500].into_iter().filter(move |&n| n <= most).map(move |n| n * unit)
+                [1, 2, 5, 10, 20, 30, 50, 100, 200, 500]
+                    .into_iter()
+                    .filter(move |&n| n <= most)
+                    .map(move |n| n * unit)
             })
             .find(|step| step * 5 >= self.millis())
             .unwrap_or(self.millis());
         (0..5)
             .map(|index| Duration::from_millis(index * step))
-            .map(|time| (self.place(Some(self.start + time)), if time.is_zero() { "0".into() } else { time.brief() }))
+            .map(|time| {
+                (self.place(Some(self.start + time)), if time.is_zero() { "0".into() } else { time.brief() })
+            })
             .filter(|&(x, _)| x < 90.0)
             .collect()
     }
@@ -128,7 +133,8 @@ impl<'a> Timeline<'a> {
     /// Takes the attempts in the order that they started.
     pub fn new(attempts: &'a [AttemptStatus], now: Timestamp) -> Option<Self> {
         let start = attempts.first()?.started_at;
-        let end = attempts.iter().map(|attempt| attempt.ended_at.unwrap_or(now).max(attempt.started_at)).max()?;
+        let end =
+            attempts.iter().map(|attempt| attempt.ended_at.unwrap_or(now).max(attempt.started_at)).max()?;
         let axis = Axis { start, end };
         let joined = attempts.len() > MAX_SEPARATE;
 
@@ -140,7 +146,8 @@ impl<'a> Timeline<'a> {
             others = workers.split_off(MAX_LANES - 1);
         }
         let max_rows = MAX_ROWS / workers.len();
-        let mut lanes: Vec<_> = workers.iter().map(|attempts| Lane::new(attempts, &axis, max_rows, joined)).collect();
+        let mut lanes: Vec<_> =
+            workers.iter().map(|attempts| Lane::new(attempts, &axis, max_rows, joined)).collect();
         if !others.is_empty() {
             let mut attempts = others.concat();
             attempts.sort_by_key(|attempt| attempt.started_at);
@@ -192,7 +199,8 @@ impl<'a> Lane<'a> {
 
         let last_start = attempts.last().map(|attempt| attempt.started_at);
         let losses = attempts.iter().filter(|attempt| attempt.state == AttemptState::Lost);
-        let lost_at = losses.filter_map(|attempt| attempt.ended_at).max().filter(|&lost| Some(lost) >= last_start);
+        let lost_at =
+            losses.filter_map(|attempt| attempt.ended_at).max().filter(|&lost| Some(lost) >= last_start);
         Self {
             worker: attempts.first().map(|attempt| &attempt.worker),
             workers: 1,

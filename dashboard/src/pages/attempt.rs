@@ -31,7 +31,9 @@ pub async fn show(
     Path((job, attempt)): Path<(String, AttemptId)>,
 ) -> Result<Html<String>> {
     let log = source.log(&job, attempt).await?;
-    source.with_job(&job, move |job| Ok(render(&AttemptPage { job, attempt: job.attempt(attempt)?, log }))).await?
+    source
+        .with_job(&job, move |job| Ok(render(&AttemptPage { job, attempt: job.attempt(attempt)?, log })))
+        .await?
 }
 
 impl AttemptPage<'_> {

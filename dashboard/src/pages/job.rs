@@ -9,13 +9,13 @@ use jetmill_config::StepIndex;
 use jetmill_protocol::{AttemptState, JobState, JobStatus, WorkerId};
 
 use super::pager::Pager;
-use super::settings::{self, Group};
 use super::steps::{Step, steps};
 use super::{Tab, link, render};
 use crate::attempts::{self, AttemptPage, Order, Selection};
 use crate::charts::partitions::Partitions;
 use crate::charts::timeline::Timeline;
 use crate::problem::Result;
+use crate::settings::{Group, Row};
 use crate::source::{Job, Source};
 use crate::text::{Fraction, Length, Moment, Named, Number};
 
@@ -31,7 +31,6 @@ struct JobPage<'a> {
     steps: Vec<Step<'a>>,
     timeline: Option<Timeline<'a>>,
     partitions: Vec<Partitions<'a>>,
-    settings: Vec<Group>,
 }
 
 pub async fn show(
@@ -53,7 +52,6 @@ impl<'a> JobPage<'a> {
             steps: steps(job),
             timeline: Timeline::new(&job.attempts, job.now),
             partitions: Partitions::of_steps(&job.attempts, reducers),
-            settings: settings::groups(&job.spec),
         }
     }
 
@@ -65,7 +63,10 @@ impl<'a> JobPage<'a> {
         let counters: Vec<_> = self.status.counters.iter().collect();
         let group = |counters: &[(&str, &str, i64)]| Group {
             title: counters[0].0.to_owned(),
-            rows: counters.iter().map(|&(_, name, amount)| (name.to_owned(), amount.grouped())).collect(),
+            rows: counters
+                .iter()
+                .map(|&(_, name, amount)| Row { name: name.to_owned(), value: amount.grouped() })
+                .collect(),
         };
         counters.chunk_by(|a, b| a.0 == b.0).map(group).collect()
     }

@@ -4,7 +4,6 @@ mod attempt;
 mod cluster;
 mod job;
 mod pager;
-mod settings;
 mod steps;
 
 use std::sync::Arc;
@@ -26,10 +25,14 @@ pub fn routes() -> Router<Arc<Source>> {
 }
 
 pub fn assets() -> Router<Arc<Source>> {
-    let asset = |media_type: &'static str, text: &'static str| get(([(header::CONTENT_TYPE, media_type)], text));
+    let asset =
+        |media_type: &'static str, text: &'static str| get(([(header::CONTENT_TYPE, media_type)], text));
     Router::new()
         .route("/assets/style.css", asset("text/css; charset=utf-8", include_str!("../../assets/style.css")))
-        .route("/assets/live.js", asset("text/javascript; charset=utf-8", include_str!("../../assets/live.js")))
+        .route(
+            "/assets/live.js",
+            asset("text/javascript; charset=utf-8", include_str!("../../assets/live.js")),
+        )
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")))
 }
 

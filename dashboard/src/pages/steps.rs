@@ -28,9 +28,12 @@ pub fn steps(job: &Job) -> Vec<Step<'_>> {
 
 fn stages(job: &Job, step: usize, status: &StepStatus) -> Vec<Stage> {
     let stage = |(kind, counts): (TaskKind, TaskCounts)| {
-        let ours = |attempt: &&AttemptStatus| usize::from(attempt.id.task.step) == step && attempt.id.task.kind == kind;
+        let ours = |attempt: &&AttemptStatus| {
+            usize::from(attempt.id.task.step) == step && attempt.id.task.kind == kind
+        };
         let active = status.state == JobState::Running && counts.running > 0;
-        let time_left = active.then(|| time_left(counts, job.attempts.iter().filter(ours), job.now)).flatten();
+        let time_left =
+            active.then(|| time_left(counts, job.attempts.iter().filter(ours), job.now)).flatten();
         Stage { kind, counts, time_left }
     };
     [(TaskKind::Map, status.maps), (TaskKind::Merge, status.merges), (TaskKind::Reduce, status.reduces)]
@@ -49,7 +52,9 @@ fn time_left<'a>(
     let epoch = attempts.clone().map(|attempt| attempt.id.epoch).max()?;
     let elapsed = now.since(attempts.clone().find(|attempt| attempt.id.epoch == epoch)?.started_at);
     let for_free = attempts
-        .filter(|attempt| attempt.state == AttemptState::Succeeded && (attempt.reused || attempt.id.epoch < epoch))
+        .filter(|attempt| {
+            attempt.state == AttemptState::Succeeded && (attempt.reused || attempt.id.epoch < epoch)
+        })
         .count();
     let gained = counts.progress - for_free as f32 / counts.total as f32;
     if elapsed < SHORTEST_SAMPLE || gained <= 0.0 {
@@ -67,7 +72,8 @@ mod tests {
     #[test]
     fn time_left_follows_the_pace_since_the_job_resumed() {
         let counts = TaskCounts { total: 4, progress: 0.5, ..TaskCounts::default() };
-        let mut attempts = [succeeded(TaskKind::Map, 0, "a", 0..10), succeeded(TaskKind::Map, 1, "a", 90_000..99_000)];
+        let mut attempts =
+            [succeeded(TaskKind::Map, 0, "a", 0..10), succeeded(TaskKind::Map, 1, "a", 90_000..99_000)];
         let left = |attempts: &[_], now| time_left(counts, attempts.iter(), Timestamp(now));
         assert_eq!(left(&attempts, 100_000), Some(Duration::from_secs(100)));
 
