@@ -54,8 +54,8 @@ pub struct GlobalFlags {
     /// text or json [env: JETMILL_LOG_FORMAT]
     #[arg(long, global = true, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
-    /// error, warn, info or debug
-    #[arg(long, global = true, value_name = "LEVEL", env = "JETMILL_LOG_LEVEL")]
+    /// error, warn, info or debug [env: JETMILL_LOG_LEVEL]
+    #[arg(long, global = true, value_name = "LEVEL", env = "JETMILL_LOG_LEVEL", hide_env = true)]
     pub log_level: Option<LevelFilter>,
 }
 
@@ -232,6 +232,20 @@ impl Cli {
         }
         settings.validate()?;
         Ok(settings)
+    }
+
+    /// The flags that another command would need in order to find this one's job.
+    pub fn place_flags(&self, settings: &Settings) -> Vec<(&'static str, String)> {
+        let GlobalFlags { nats, cluster, store, config, .. } = &self.global;
+        let nats = match (&self.command, nats) {
+            (Command::Run { .. }, _) => settings.nats.url.as_ref().map(|_| String::new()),
+            (_, Some(url)) if url.contains('@') => Some("URL".to_owned()),
+            (_, url) => url.clone(),
+        };
+        let config = config.as_ref().map(|path| path.display().to_string());
+        let flags =
+            [("config", config), ("nats", nats), ("cluster", cluster.clone()), ("store", store.clone())];
+        flags.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 }
 

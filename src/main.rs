@@ -10,7 +10,7 @@ use std::env;
 use std::process::ExitCode;
 
 use clap::Parser;
-use jetmill_client::{ClientError, Result, Site, terminal};
+use jetmill_client::{ClientError, Result, Site, advice, terminal};
 use jetmill_protocol::task;
 
 use crate::cli::Cli;
@@ -34,6 +34,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode> {
     let settings = cli.settings().map_err(refusal)?;
+    advice::repeat_flags(&cli.place_flags(&settings));
     logging::start(settings.log_format, cli.global.log_level, cli.command.is_server());
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(RUNTIME_THREADS).enable_all().build()?;

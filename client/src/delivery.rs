@@ -13,6 +13,7 @@ use jetmill_storage::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::advice::command;
 use crate::progress::transfer_bar;
 use crate::report::counted;
 use crate::{ClientError, Result, checks, note};
@@ -99,7 +100,8 @@ pub(crate) async fn fetch(store: &Store, status: &mut JobStatus) -> Result<()> {
     fetch_all.await.map_err(|error: ClientError| {
         ClientError::Failed(format!(
             "job {job} succeeded, but its output was not fetched: {error}\n\
-             It is safe in the store. To try again: jetmill wait {job}"
+             It is safe in the store. To try again: {}",
+            command("wait", job)
         ))
     })
 }

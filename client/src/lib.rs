@@ -1,5 +1,6 @@
 //! Submitting and following jobs, the commands, and the Hadoop-compatible front.
 
+pub mod advice;
 mod blobs;
 mod checks;
 pub mod command_args;
@@ -14,7 +15,7 @@ mod report;
 mod session;
 mod site;
 mod submit;
-mod table;
+pub mod table;
 pub mod terminal;
 mod upload;
 

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use indicatif::HumanCount;
-use jetmill_protocol::{Counters, JobError, JobState, JobStatus, TaskCounts, Timestamp};
+use jetmill_protocol::{Counters, JobError, JobState, JobStatus, TaskCounts, TaskKind, Timestamp};
 
+use crate::advice::command;
 use crate::table::Table;
 use crate::terminal::line;
 
@@ -77,7 +78,7 @@ fn outcome(status: &JobStatus) -> Vec<String> {
         let kept = status.steps.iter().filter(|step| !step.output.contains(&intermediate));
         lines.extend(kept.map(|step| format!("  output: {}", line(&step.output))));
     } else if status.resumable && !is_refused(status) {
-        lines.push(format!("To continue from the finished tasks: jetmill resume {}", status.id));
+        lines.push(format!("To continue from the finished tasks: {}", command("resume", status.id)));
     }
     lines
 }
@@ -94,7 +95,10 @@ fn failure(status: &JobStatus, error: &JobError) -> Vec<String> {
     if !error.log_tail.trim().is_empty() {
         lines.push("  its log ends:".into());
         lines.extend(error.log_tail.trim_end().lines().map(|text| format!("    | {text}")));
-        lines.push(format!("To read the whole log: jetmill logs {}", status.id));
+        lines.push(format!("To read the whole log: {}", command("logs", status.id)));
+    }
+    if status.resumable && matches!(attempt.task.kind, TaskKind::Map | TaskKind::Reduce) {
+        lines.push(format!("To find the record that broke it: {}", command("debug", status.id)));
     }
     lines
 }

@@ -4,7 +4,7 @@ use console::{Alignment, measure_text_width, pad_str};
 
 use crate::terminal::line;
 
-pub(crate) struct Table {
+pub struct Table {
     rows: Vec<Vec<String>>,
     /// The columns of numbers.
     right_aligned: &'static [usize],

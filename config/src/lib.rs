@@ -16,4 +16,4 @@ pub use size::Size;
 pub use spec::{
     BlobId, DEFAULT_POOL, FileKind, InputSpec, JobSpec, OutputSpec, Program, ShippedFile, StepIndex, StepSpec,
 };
-pub use validate::{MAX_REDUCERS, MIN_TASK_MEMORY, SpecError, check_name, nearest};
+pub use validate::{MAX_REDUCERS, MAX_STEPS, MIN_TASK_MEMORY, SpecError, check_name, nearest};

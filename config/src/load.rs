@@ -96,6 +96,7 @@ impl Settings {
         from.duration("JETMILL_COORDINATOR_LEASE", &mut coordinator.lease)?;
         from.duration("JETMILL_COORDINATOR_BACKUP_AFTER", &mut coordinator.backup_after)?;
         from.duration("JETMILL_COORDINATOR_KEEP_FAILED", &mut coordinator.keep_failed)?;
+        from.value("JETMILL_COORDINATOR_CACHE_LIMIT", &mut coordinator.cache_limit)?;
 
         from.value("JETMILL_WORKER_POOL", &mut worker.pool)?;
         from.option("JETMILL_WORKER_SLOTS", &mut worker.slots)?;

@@ -91,6 +91,8 @@ pub struct CoordinatorSettings {
     /// How long a failed or cancelled job can be resumed.
     #[serde(with = "humantime_serde")]
     pub keep_failed: Duration,
+    /// The most that `--cache` keeps in the store.
+    pub cache_limit: Size,
 }
 
 impl Default for CoordinatorSettings {
@@ -102,6 +104,7 @@ impl Default for CoordinatorSettings {
             lease: Duration::from_secs(6),
             backup_after: Duration::from_secs(5),
             keep_failed: Duration::from_secs(7 * 24 * 3600),
+            cache_limit: Size::mib(10 << 10),
         }
     }
 }

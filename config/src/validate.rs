@@ -6,7 +6,7 @@ use crate::{BlobId, JobSpec, Program, Size, StepIndex, StepSpec};
 
 pub const MIN_TASK_MEMORY: Size = Size::mib(32);
 pub const MAX_REDUCERS: u32 = 100_000;
-const MAX_STEPS: usize = 1_000;
+pub const MAX_STEPS: usize = 1_000;
 const MAX_LABEL_BYTES: usize = 1_000;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -73,7 +73,7 @@ impl StepSpec {
             blob.validate()?;
         }
         let mut names = BTreeSet::new();
-        for file in &self.files {
+        for file in self.files.iter().chain(&self.reduce_files) {
             let name = file.name.as_str();
             file.blob.validate()?;
             require(!matches!(name, "" | "." | "..") && !name.contains(['/', '\0']), || {

@@ -6,9 +6,10 @@ use std::process::ExitCode;
 use jetmill_protocol::{JobId, JobState, JobStatus};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::advice::command;
 use crate::progress::Progress;
 use crate::terminal::{print, print_json};
-use crate::{Draft, Result, Session, delivery, note, report};
+use crate::{ClientError, Draft, Result, Session, delivery, note, report};
 
 /// What a shell reports for a program that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -26,7 +27,7 @@ impl OneJob {
     pub async fn status(&self, session: &Session) -> Result<()> {
         let mut status = session.status(session.find(&self.job).await?).await?;
         if delivery::is_pending(session.store(), &mut status).await? && status.state == JobState::Succeeded {
-            note!("the output is still in the store. To fetch it: jetmill wait {}", status.id);
+            note!("the output is still in the store. To fetch it: {}", command("wait", status.id));
         }
         if self.json { print_json(&status) } else { print(&report::details(&status)) }
     }
@@ -97,7 +98,7 @@ impl Launch {
         match interrupts.allow(run).await {
             Some(ended) => ended,
             None if session.is_embedded() => {
-                note!("interrupted. To continue from the finished tasks: jetmill resume {job}");
+                note!("interrupted. To continue from the finished tasks: {}", command("resume", job));
                 Ok(INTERRUPTED.into())
             }
             None => Ok(leave_running(job)),
@@ -115,7 +116,7 @@ fn conclude(status: &JobStatus, json: bool) -> Result<ExitCode> {
     note!("{}", report::ending(status, !json));
     match if json { print_json(status) } else { Ok(()) } {
         // A reader that has gone must not turn a failed job into a success.
-        Ok(()) | Err(crate::ClientError::PipeClosed) => {}
+        Ok(()) | Err(ClientError::PipeClosed) => {}
         Err(error) => return Err(error),
     }
     Ok(ExitCode::from(match status.state {
@@ -126,7 +127,8 @@ fn conclude(status: &JobStatus, json: bool) -> Result<ExitCode> {
 }
 
 fn leave_running(job: JobId) -> ExitCode {
-    note!("job {job} goes on.\n  To follow it: jetmill wait {job}\n  To stop it:   jetmill cancel {job}");
+    let (wait, cancel) = (command("wait", job), command("cancel", job));
+    note!("job {job} goes on.\n  To follow it: {wait}\n  To stop it:   {cancel}");
     INTERRUPTED.into()
 }
 

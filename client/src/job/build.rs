@@ -5,7 +5,7 @@ use std::path::Path;
 
 use jetmill_config::{JobSpec, Program, ShippedFile, StepIndex, StepSpec, nearest};
 use jetmill_protocol::JobId;
-use jetmill_storage::Store;
+use jetmill_storage::{Location, Store};
 
 use super::file::Section;
 use super::flags::{StepFlags, WholeJobFlags};
@@ -29,6 +29,7 @@ pub(super) struct Builder<'a> {
     pub steps: &'a [Section],
     /// From the command line.
     pub given: &'a [Setting],
+    pub default_output: Option<&'a str>,
     pub built: Vec<StepSpec>,
     pub blobs: Blobs,
     pub job_input_is_used: Cell<bool>,
@@ -37,7 +38,7 @@ pub(super) struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub async fn build(mut self, file_label: Option<String>) -> Result<Draft, Mistake> {
-        let shared = self.layers(self.top);
+        let shared = self.shared();
         let program = ["job", "map", "combine", "reduce"].into_iter().find_map(|key| shared.get(key));
         if let Some(program) = program.filter(|_| self.has_named_steps()) {
             return Err(program.mistake(format_args!("{} belongs in one of the steps", program.name())));
@@ -56,14 +57,19 @@ impl<'a> Builder<'a> {
         spec.task_timeout = flags.task_timeout.unwrap_or(spec.task_timeout);
         spec.backups = !flags.no_backups;
         spec.overwrite = flags.overwrite;
+        for step in &mut spec.steps {
+            step.skip_bad_records = flags.skip_bad_records.unwrap_or(0);
+        }
         Ok(Draft { id: self.job, spec, blobs: self.blobs, shared_disk: flags.shared_disk })
     }
 
-    pub fn layers(&self, step: &'a Section) -> Layers<'a> {
-        match std::ptr::eq(step, self.top) {
-            true => Layers::new(&[&self.top.settings, self.given]),
-            false => Layers::new(&[&self.top.settings, &step.settings, self.given]),
-        }
+    /// What the job says outside any step.
+    pub fn shared(&self) -> Layers<'a> {
+        Layers::new(&[&self.top.settings, self.given])
+    }
+
+    fn layers(&self, step: &'a Section) -> Layers<'a> {
+        Layers::new(&[&self.top.settings, &step.settings, self.given])
     }
 
     fn has_named_steps(&self) -> bool {
@@ -87,16 +93,10 @@ impl<'a> Builder<'a> {
         spec.task.cpus = flags.task_cpus.unwrap_or(spec.task.cpus);
         spec.params.extend(flags.param);
         spec.env.extend(flags.env);
-        for (key, paths) in [("file", &flags.file), ("archive", &flags.archive)] {
-            for path in paths {
-                let line = layers.find(key, |value| value == path).and_then(|setting| setting.line);
-                let file =
-                    self.ship(path, key == "archive").await.map_err(|error| Mistake::at(line, error))?;
-                if !spec.files.contains(&file) {
-                    spec.files.push(file);
-                }
-            }
-        }
+        spec.cache = flags.cache;
+        spec.files = self.ship_all(&layers, "file", &flags.file).await?;
+        spec.files.extend(self.ship_all(&layers, "archive", &flags.archive).await?);
+        spec.reduce_files = self.ship_all(&layers, "reduce-file", &flags.reduce_file).await?;
         spec.validate(index).map_err(|error| Mistake::at(step.line, error))?;
         Ok(spec)
     }
@@ -158,9 +158,26 @@ impl<'a> Builder<'a> {
         Ok((Program::Executable { name: executable.name(), blob }, executable.name()))
     }
 
+    async fn ship_all(
+        &mut self,
+        layers: &Layers<'_>,
+        key: &str,
+        paths: &[String],
+    ) -> Result<Vec<ShippedFile>, Mistake> {
+        let mut files = Vec::new();
+        for path in paths {
+            let line = layers.find(key, |value| value == path).and_then(|setting| setting.line);
+            let file = self.ship(path, key == "archive").await.map_err(|error| Mistake::at(line, error))?;
+            if !files.contains(&file) {
+                files.push(file);
+            }
+        }
+        Ok(files)
+    }
+
     async fn ship(&mut self, argument: &str, unpack: bool) -> crate::Result<ShippedFile> {
         let renamed = argument.rsplit_once('#').filter(|_| !Path::new(argument).exists());
-        let source = jetmill_storage::Location::parse(renamed.map_or(argument, |(path, _)| path))?;
+        let source = Location::parse(renamed.map_or(argument, |(path, _)| path))?;
         let own_name = source.name();
         let stem = split_archive_name(&own_name).filter(|_| unpack).map(|(stem, _)| stem);
         let name = renamed.map(|(_, name)| name).or(stem).unwrap_or(&own_name);
@@ -171,7 +188,7 @@ impl<'a> Builder<'a> {
         if let Some(input) = self.top.inputs.first().filter(|_| !self.job_input_is_used.get()) {
             return Err(Mistake::at(input.line, "no step reads the job's input: each names its own"));
         }
-        match self.layers(self.top).get("output").filter(|_| !self.job_output_is_used.get()) {
+        match self.shared().get("output").filter(|_| !self.job_output_is_used.get()) {
             Some(output) => {
                 Err(output.mistake("no step writes the job's output: each last step names its own"))
             }

@@ -29,7 +29,7 @@ pub(super) struct AllFlags {
 #[derive(Args)]
 pub(super) struct SubjectFlags {
     /// A built-in job, a Rust job's executable, or a job.toml. Leave it out to run --map and --reduce
-    #[arg(value_hint = ValueHint::FilePath)]
+    #[arg(value_hint = ValueHint::FilePath, help_heading = None)]
     job: Option<String>,
     /// A file, a directory or a quoted glob, on disk or at s3://. May be repeated
     #[arg(long, value_name = "URL", value_hint = ValueHint::AnyPath)]
@@ -59,6 +59,9 @@ pub(super) struct WholeJobFlags {
     /// Never start a second attempt beside a slow one, as for tasks with side effects
     #[arg(long)]
     pub no_backups: bool,
+    /// Set aside up to N records that crash the mapper, under _bad-records/ in the output
+    #[arg(long, value_name = "N")]
+    pub skip_bad_records: Option<u32>,
     /// The workers see this machine's paths: copy nothing through an S3 store
     #[arg(long)]
     pub shared_disk: bool,
@@ -78,6 +81,12 @@ pub(super) struct StepFlags {
     /// A tar or zip file to unpack there, in a folder named like it or by PATH#NAME. May be repeated
     #[arg(long, value_name = "PATH", value_hint = ValueHint::FilePath)]
     pub archive: Vec<String>,
+    /// Like --file, but only reducers get it, so changing it leaves cached maps valid. May be repeated
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    pub reduce_file: Vec<String>,
+    /// Keep each task's result, and reuse those whose code and input have not changed
+    #[arg(long)]
+    pub cache: bool,
     /// How many parts to write; 0 skips the reduce [default: from the input's size]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..=i64::from(MAX_REDUCERS)))]
     pub reducers: Option<u32>,

@@ -1,6 +1,6 @@
 //! Which step reads which, and an order in which they can run.
 
-use jetmill_config::nearest;
+use jetmill_config::{MAX_STEPS, nearest};
 
 use super::Mistake;
 use super::file::{Section, Source};
@@ -20,6 +20,9 @@ pub(super) fn sources(step: &Section) -> impl Iterator<Item = (&str, Option<usiz
 
 /// Puts each step after those that it reads, and otherwise keeps the file's order.
 pub(super) fn in_running_order(mut waiting: Vec<Section>) -> Result<Vec<Section>, Mistake> {
+    if let Some(surplus) = waiting.get(MAX_STEPS) {
+        return Err(Mistake::at(surplus.line, format_args!("a job is limited to {MAX_STEPS} steps")));
+    }
     for step in &waiting {
         for (name, line) in sources(step) {
             if !waiting.iter().any(|other| other.name == name) {

@@ -24,6 +24,7 @@ use crate::{ClientError, Draft, Result};
 #[derive(Clone, Debug)]
 pub struct JobArgs {
     given: Vec<Setting>,
+    default_output: Option<String>,
 }
 
 impl Args for JobArgs {
@@ -38,7 +39,7 @@ impl Args for JobArgs {
 
 impl FromArgMatches for JobArgs {
     fn from_arg_matches(matches: &ArgMatches) -> std::result::Result<Self, clap::Error> {
-        Ok(Self { given: Setting::from_matches(matches) })
+        Ok(Self { given: Setting::from_matches(matches), default_output: None })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> std::result::Result<(), clap::Error> {
@@ -48,6 +49,12 @@ impl FromArgMatches for JobArgs {
 }
 
 impl JobArgs {
+    /// For a job that may go without --output.
+    #[must_use]
+    pub fn with_default_output(self, url: &str) -> Self {
+        Self { default_output: Some(url.to_owned()), ..self }
+    }
+
     /// Reads the job's files, and writes nothing. `built_in` has the names of the built-in jobs.
     pub async fn into_draft(mut self, store: &Store, built_in: &[&str]) -> Result<Draft> {
         let is_file = |setting: &mut Setting| setting.key == "job" && setting.value().ends_with(".toml");
@@ -87,6 +94,7 @@ impl JobArgs {
             top: &top,
             steps: &graph::in_running_order(steps)?,
             given: &self.given,
+            default_output: self.default_output.as_deref(),
             built: Vec::new(),
             blobs: Default::default(),
             job_input_is_used: false.into(),

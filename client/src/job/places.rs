@@ -102,8 +102,11 @@ impl Builder<'_> {
     }
 
     fn job_output(&self, line: Option<usize>) -> Result<Location, Mistake> {
-        let output = self.layers(self.top).get("output");
-        let output = output.ok_or_else(|| Mistake::at(line, "there is no output: give --output"))?;
+        let Some(output) = self.shared().get("output") else {
+            let url =
+                self.default_output.ok_or_else(|| Mistake::at(line, "there is no output: give --output"))?;
+            return locate(url, None);
+        };
         if output.line.is_some() && output.value().contains("${output}") {
             return Err(output.mistake("the job's output cannot be made from itself"));
         }
