@@ -12,6 +12,7 @@ mod containers;
 mod core;
 mod crash;
 mod dashboard;
+mod engine;
 mod example_pipelines;
 mod formats;
 mod hadoop;

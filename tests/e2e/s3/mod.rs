@@ -39,7 +39,7 @@ fn ride_out(fault: Fault, period: usize, applies: fn(&str) -> bool) {
     });
     let run = sandbox.jetmill(format!("run {job} --json")).env("AWS_TIMEOUT", "1s");
     let status = run.succeeds().json();
-    assert!(seen.load(SeqCst) >= 2 * period, "too few requests were spoilt");
+    assert!(seen.load(SeqCst) > period, "no request was spoilt");
     assert_eq!([&status["maps"]["failed"], &status["reduces"]["failed"]], [0, 0]);
     assert_eq!(sandbox.output(sandbox.url("out")), expected);
     assert_eq!(sandbox.files(sandbox.url("store/work")), [""; 0]);

@@ -1,0 +1,1 @@
+//! The data path, at sizes that unit tests cannot reach.
