@@ -8,8 +8,13 @@ use jetmill_config::command::{
 
 use crate::hadoop;
 
-const NATIVE: [NativeReducer; 5] =
-    [NativeReducer::Sum, NativeReducer::Count, NativeReducer::Min, NativeReducer::Max, NativeReducer::Distinct];
+const NATIVE: [NativeReducer; 5] = [
+    NativeReducer::Sum,
+    NativeReducer::Count,
+    NativeReducer::Min,
+    NativeReducer::Max,
+    NativeReducer::Distinct,
+];
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct CommandArgs {
@@ -53,7 +58,9 @@ pub struct CommandArgs {
 
 impl CommandArgs {
     pub fn to_spec(&self) -> Result<CommandSpec, SpecError> {
-        for (flag, command) in [("--map", &self.map), ("--combine", &self.combine), ("--reduce", &self.reduce)] {
+        for (flag, command) in
+            [("--map", &self.map), ("--combine", &self.combine), ("--reduce", &self.reduce)]
+        {
             if command.as_ref().is_some_and(|command| command.trim().is_empty()) {
                 return Err(SpecError(format!("the command of {flag} is empty")));
             }
@@ -91,8 +98,12 @@ impl CommandArgs {
                 split.fields = u32::MAX;
             }
         }
-        if (reducer == distinct) != (map.combiner == distinct) && matches!(map.combiner, Some(Reducer::Native(_))) {
-            return Err(SpecError("distinct goes with no other native reducer: give it as --reduce alone".into()));
+        if (reducer == distinct) != (map.combiner == distinct)
+            && matches!(map.combiner, Some(Reducer::Native(_)))
+        {
+            return Err(SpecError(
+                "distinct goes with no other native reducer: give it as --reduce alone".into(),
+            ));
         }
 
         Ok(CommandSpec {
@@ -102,7 +113,10 @@ impl CommandArgs {
                 route_separator: self.route_output.then_some(split.separator),
                 ..PartLayout::default()
             },
-            conduct: Conduct { allowed_exits: AllowedExits::Listed(self.allow_exit.clone()), ..Conduct::default() },
+            conduct: Conduct {
+                allowed_exits: AllowedExits::Listed(self.allow_exit.clone()),
+                ..Conduct::default()
+            },
         })
     }
 
@@ -143,7 +157,9 @@ impl CommandArgs {
                 (count, Some(Reducer::Native(NativeReducer::Sum)))
             }
             (Some(Reducer::Native(_)), reducer) if reducer == count => {
-                return Err(SpecError("--reduce count would count the combiner's lines: leave out --combine".into()));
+                return Err(SpecError(
+                    "--reduce count would count the combiner's lines: leave out --combine".into(),
+                ));
             }
             (None, native @ Some(Reducer::Native(_))) => (native.clone(), native),
             given => given,
@@ -196,7 +212,11 @@ mod tests {
 
     #[test]
     fn combiners_that_would_change_a_native_result_are_refused() {
-        for flags in ["--combine distinct --reduce sum", "--combine max --reduce distinct", "--combine sum --reduce count"] {
+        for flags in [
+            "--combine distinct --reduce sum",
+            "--combine max --reduce distinct",
+            "--combine sum --reduce count",
+        ] {
             assert!(spec(flags).is_err(), "{flags}");
         }
     }

@@ -22,10 +22,11 @@ pub struct CommandSpec {
 impl CommandSpec {
     /// The commands of the mapper, the combiner and the reducer.
     pub fn commands(&self) -> impl Iterator<Item = &Invocation> {
-        let reducers = [&self.map.combiner, &self.reduce.reducer].into_iter().filter_map(|stage| match stage {
-            Some(Reducer::Command { command, .. }) => Some(command),
-            _ => None,
-        });
+        let reducers =
+            [&self.map.combiner, &self.reduce.reducer].into_iter().filter_map(|stage| match stage {
+                Some(Reducer::Command { command, .. }) => Some(command),
+                _ => None,
+            });
         self.map.command.iter().chain(reducers)
     }
 
@@ -37,26 +38,6 @@ impl CommandSpec {
                 _ => None,
             })
         })
-    }
-
-    /// All the user's own text, in commands and variables, for masking secrets.
-    pub fn texts_mut(&mut self) -> Vec<&mut String> {
-        let mut commands = Vec::from_iter(&mut self.map.command);
-        for stage in [&mut self.map.combiner, &mut self.reduce.reducer] {
-            if let Some(Reducer::Command { command, .. }) = stage {
-                commands.push(command);
-            }
-        }
-        let words = commands.into_iter().flat_map(|command| match command {
-            Invocation::Shell(line) => std::slice::from_mut(line),
-            Invocation::Words(words) => words,
-        });
-        let fragments = self.map.variables.values_mut().chain(self.reduce.variables.values_mut()).flatten();
-        let values = fragments.filter_map(|fragment| match fragment {
-            Fragment::Text(text) => Some(text),
-            _ => None,
-        });
-        words.chain(values).collect()
     }
 }
 
@@ -255,7 +236,14 @@ impl Span {
     pub const WHOLE_KEY: Self = Self::first_fields(0);
 
     pub const fn first_fields(count: u32) -> Self {
-        Self { first_field: 1, first_byte: 1, last_field: count, last_byte: 0, numeric: false, reverse: false }
+        Self {
+            first_field: 1,
+            first_byte: 1,
+            last_field: count,
+            last_byte: 0,
+            numeric: false,
+            reverse: false,
+        }
     }
 }
 

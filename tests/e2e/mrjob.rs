@@ -11,7 +11,10 @@ fn example_job(sandbox: &Sandbox, job: &str, runner: &str) -> Cmd {
     let documents = sandbox.files(format!("{examples}/docs-to-classify"));
     // A few are enough, and each costs a start of Python in both runners.
     let documents = documents.iter().step_by(4).map(|name| format!("{examples}/docs-to-classify/{name}"));
-    sandbox.command("python3").line(format!("{examples}/{job} --no-conf --no-bootstrap-mrjob {runner}")).args(documents)
+    sandbox
+        .command("python3")
+        .line(format!("{examples}/{job} --no-conf --no-bootstrap-mrjob {runner}"))
+        .args(documents)
 }
 
 #[track_caller]

@@ -14,7 +14,8 @@ pub(super) fn simple_name(class: &str) -> &str {
 /// Tells `com.example.Tokenizer` from `map.py` and `count.R`.
 pub(super) fn is_class(text: &str) -> bool {
     let Some((package, name)) = text.trim().rsplit_once('.') else { return false };
-    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_$".contains(c));
+    let is_word =
+        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_$".contains(c));
     package.split('.').chain([name]).all(is_word) && name.starts_with(char::is_uppercase) && name.len() > 2
 }
 

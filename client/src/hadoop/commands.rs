@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use jetmill_config::ShippedFile;
 use jetmill_config::command::{
     AllowedExits, CommandSpec, Conduct, Invocation, KeySplit, MapSide, NativeReducer, PartLayout, RecordKey,
     ReduceSide, Reducer,
 };
-use jetmill_config::ShippedFile;
 
 use super::formats::Input;
 use super::options::Options;
@@ -15,7 +15,12 @@ use super::{classes, keys, refusal};
 use crate::Result;
 
 /// All but the variables, which `environment` adds.
-pub(super) fn translate(options: &Options, input: &Input, files: &[ShippedFile], reducers: u32) -> Result<CommandSpec> {
+pub(super) fn translate(
+    options: &Options,
+    input: &Input,
+    files: &[ShippedFile],
+    reducers: u32,
+) -> Result<CommandSpec> {
     let properties = &options.properties;
     let stages = Stages { options, files };
     let mut map = MapSide {
@@ -123,9 +128,14 @@ impl Stages<'_> {
 
     fn invocation(&self, option: &str, text: &str) -> Result<Invocation> {
         let mut words = split_words(text);
-        let program = words.first_mut().ok_or_else(|| refusal(format!("the command of {option} is empty")))?;
+        let program =
+            words.first_mut().ok_or_else(|| refusal(format!("the command of {option} is empty")))?;
         let real = |path: &str| Path::new(path).canonicalize().ok();
-        let sent = self.options.local_files.iter().find(|file| real(file).is_some_and(|file| Some(file) == real(program)));
+        let sent = self
+            .options
+            .local_files
+            .iter()
+            .find(|file| real(file).is_some_and(|file| Some(file) == real(program)));
         if let Some(name) = sent.and_then(|file| Path::new(file).file_name()) {
             *program = name.to_string_lossy().into_owned();
         }
@@ -153,6 +163,9 @@ mod tests {
 
     #[test]
     fn quotes_end_words_and_escape_nothing() {
-        assert_eq!(split_words(r#"a  'b "c' --x="y z"w "" \ 'open end"#), ["a", "b \"c", "--x=", "y z", "w", "\\", "open end"]);
+        assert_eq!(
+            split_words(r#"a  'b "c' --x="y z"w "" \ 'open end"#),
+            ["a", "b \"c", "--x=", "y z", "w", "\\", "open end"]
+        );
     }
 }

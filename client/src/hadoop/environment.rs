@@ -23,7 +23,9 @@ pub(super) fn job_number(job: JobId) -> String {
 
 /// For scripts from Hadoop that run as plain command jobs.
 pub(crate) fn input_file_variables(file: Fragment) -> Variables {
-    properties::names("mapreduce.map.input.file").map(|name| (variable_name(name), vec![file.clone()])).collect()
+    properties::names("mapreduce.map.input.file")
+        .map(|name| (variable_name(name), vec![file.clone()]))
+        .collect()
 }
 
 /// `settings` are the properties that Hadoop itself would have set for the whole job.
@@ -64,7 +66,10 @@ fn task_facts(job: JobId, side: Side, input_file: &Fragment) -> BTreeMap<&'stati
         ("mapreduce.job.maps", vec![Fragment::Maps]),
         ("mapreduce.job.reduces", vec![Fragment::Reducers]),
         ("mapreduce.task.id", task("task").into()),
-        ("mapreduce.task.attempt.id", [task("attempt"), [text("_".into()), Fragment::AttemptNumber]].concat()),
+        (
+            "mapreduce.task.attempt.id",
+            [task("attempt"), [text("_".into()), Fragment::AttemptNumber]].concat(),
+        ),
         ("mapreduce.task.ismap", vec![text((side == Side::Map).to_string())]),
         ("mapreduce.task.partition", vec![Fragment::TaskIndex(0)]),
     ]);
@@ -81,7 +86,8 @@ fn with_facts(mut value: &str, facts: &BTreeMap<&str, Vec<Fragment>>) -> Vec<Fra
     let mut fragments = Vec::new();
     while let Some((before, rest)) = value.split_once("${")
         && let Some((name, after)) = rest.split_once('}')
-        && let Some((_, fact)) = facts.iter().find(|(kept, _)| properties::names(kept).any(|known| known == name))
+        && let Some((_, fact)) =
+            facts.iter().find(|(kept, _)| properties::names(kept).any(|known| known == name))
     {
         fragments.push(Fragment::Text(before.to_owned()));
         fragments.extend_from_slice(fact);

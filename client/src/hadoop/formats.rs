@@ -40,7 +40,11 @@ pub(super) fn input(properties: &Properties) -> Result<Input> {
         }
         _ => return Err(classes::unsupported("-inputformat", &class)),
     };
-    Ok(Input { format: InputFormat { encoding: Encoding::Verbatim, ..InputFormat::of(kind) }, key, hides_key })
+    Ok(Input {
+        format: InputFormat { encoding: Encoding::Verbatim, ..InputFormat::of(kind) },
+        key,
+        hides_key,
+    })
 }
 
 /// Hadoop uses only the first character of this separator.
@@ -67,6 +71,7 @@ pub(super) fn output(options: &Options) -> Result<OutputFormat> {
             _ => None,
         })
     };
-    let compression = properties.flag("mapreduce.output.fileoutputformat.compress", false).then(codec).transpose()?;
+    let compression =
+        properties.flag("mapreduce.output.fileoutputformat.compress", false).then(codec).transpose()?;
     Ok(OutputFormat { compression, lazy: options.lazy_output, ..OutputFormat::default() })
 }

@@ -86,7 +86,8 @@ async fn ship(options: &Options, paths: &Paths<'_>, blobs: &mut Blobs) -> Result
 
 /// Hadoop's formula, where the job says anything about splits. Otherwise jetmill chooses.
 async fn split_size(properties: &Properties, inputs: &[InputSpec]) -> Result<Option<Size>> {
-    let least = properties.number::<u64>("mapreduce.input.fileinputformat.split.minsize")?.filter(|&least| least > 1);
+    let least =
+        properties.number::<u64>("mapreduce.input.fileinputformat.split.minsize")?.filter(|&least| least > 1);
     let mut limits = Vec::new();
     for name in ["mapreduce.input.fileinputformat.split.maxsize", "fs.local.block.size"] {
         limits.extend(properties.number::<u64>(name)?);
@@ -119,8 +120,10 @@ fn set_resources(step: &mut StepSpec, properties: &Properties) -> Result<()> {
 
 fn set_limits(spec: &mut JobSpec, properties: &Properties) -> Result<()> {
     spec.max_attempts = larger(properties, "maxattempts")?.unwrap_or(spec.max_attempts).max(1);
-    spec.task_timeout = properties.number("mapreduce.task.timeout")?.map_or(spec.task_timeout, Duration::from_millis);
-    spec.backups = properties.flag("mapreduce.map.speculative", true) & properties.flag("mapreduce.reduce.speculative", true);
+    spec.task_timeout =
+        properties.number("mapreduce.task.timeout")?.map_or(spec.task_timeout, Duration::from_millis);
+    spec.backups = properties.flag("mapreduce.map.speculative", true)
+        & properties.flag("mapreduce.reduce.speculative", true);
     spec.pool = properties.get_or("jetmill.pool", &spec.pool);
     Ok(())
 }

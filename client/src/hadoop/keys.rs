@@ -36,7 +36,11 @@ fn by_fields(properties: &Properties) -> Result<Partitioning> {
         Some(count) => vec![Span::first_fields(count)],
         None => spans(properties, "mapreduce.partition.keypartitioner.options")?,
     };
-    Ok(if spans.is_empty() { Partitioning::JavaString } else { Partitioning::JavaFields(fields(properties, spans)) })
+    Ok(if spans.is_empty() {
+        Partitioning::JavaString
+    } else {
+        Partitioning::JavaFields(fields(properties, spans))
+    })
 }
 
 fn fields(properties: &Properties, spans: Vec<Span>) -> KeyFields {
@@ -52,7 +56,11 @@ fn spans(properties: &Properties, name: &str) -> Result<Vec<Span>> {
     while let Some(word) = words.next() {
         if let Some(attached) = word.strip_prefix("-k") {
             let span = if attached.is_empty() { words.next() } else { Some(attached) };
-            spans.extend(span.map(str::parse::<Span>).transpose().map_err(|error| refusal(format!("{name}: {error}")))?);
+            spans.extend(
+                span.map(str::parse::<Span>)
+                    .transpose()
+                    .map_err(|error| refusal(format!("{name}: {error}")))?,
+            );
         } else if matches!(word, "-n" | "-r" | "-nr") {
             whole.numeric |= word.contains('n');
             whole.reverse |= word.contains('r');

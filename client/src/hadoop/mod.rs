@@ -38,7 +38,8 @@ Usage: jetmill hadoop jar ANY.jar OPTIONS    run a Hadoop Streaming job (the jar
 
 /// `args` is what follows `jetmill hadoop`, or the name of a binary linked as `hadoop` or `mapred`.
 pub async fn main(args: Vec<OsString>, site: &Site) -> Result<ExitCode> {
-    let text = |arg: OsString| arg.into_string().map_err(|arg| refusal(format!("{arg:?} is not valid UTF-8")));
+    let text =
+        |arg: OsString| arg.into_string().map_err(|arg| refusal(format!("{arg:?} is not valid UTF-8")));
     let args = args.into_iter().map(text).collect::<Result<Vec<_>>>()?;
     let args: Vec<_> = args.iter().map(String::as_str).collect();
     let mut args = args.as_slice();
@@ -52,7 +53,9 @@ pub async fn main(args: Vec<OsString>, site: &Site) -> Result<ExitCode> {
         ["fs" | "dfs", rest @ ..] => fs::main(rest, site).await,
         ["version"] => {
             let own = env!("CARGO_PKG_VERSION");
-            show(&format!("Hadoop {HADOOP_VERSION}\nThis is jetmill {own}, which runs Hadoop Streaming jobs."))
+            show(&format!(
+                "Hadoop {HADOOP_VERSION}\nThis is jetmill {own}, which runs Hadoop Streaming jobs."
+            ))
         }
         ["-h" | "-help" | "--help" | "help"] => show(USAGE),
         [] | ["jar", ..] => Err(refusal(format!("a command or its jar is missing\n\n{USAGE}"))),

@@ -104,7 +104,9 @@ fn conclude(status: &JobStatus, number: &str) -> Result<ExitCode> {
     status.findings.iter().for_each(|finding| log::warn(&finding.message));
     match (status.state, &status.error) {
         (JobState::Succeeded, _) => log::info(format_args!("Job job_{number} completed successfully")),
-        (JobState::Failed, Some(error)) if error.refused => return Err(ClientError::Refused(error.message.clone())),
+        (JobState::Failed, Some(error)) if error.refused => {
+            return Err(ClientError::Refused(error.message.clone()));
+        }
         (JobState::Failed, Some(error)) => show_failure(error, number),
         _ => log::info(format_args!("Job job_{number} failed with state KILLED")),
     }
@@ -123,7 +125,12 @@ fn show_failure(error: &JobError, number: &str) {
         let id = format!("attempt_{number}_{letter}_{:06}_{}", attempt.task.index, attempt.number);
         let mut report = format!("Task Id : {id}, Status : FAILED\nError: {}", error.message);
         // Indented, so that a task's own log lines cannot pass for the job's.
-        for line in error.input.iter().map(|input| format!("reading {input}")).chain(error.log_tail.lines().map(Into::into)) {
+        for line in error
+            .input
+            .iter()
+            .map(|input| format!("reading {input}"))
+            .chain(error.log_tail.lines().map(Into::into))
+        {
             let _ = write!(report, "\n  {line}");
         }
         log::info(report);

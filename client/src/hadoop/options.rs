@@ -28,9 +28,31 @@ Usage: jetmill hadoop jar ANY.jar -input PATH -output DIR [OPTIONS]
   -background                on a cluster, return once the job is submitted";
 
 const VALUED: [&str; 25] = [
-    "input", "output", "mapper", "combiner", "reducer", "numReduceTasks", "file", "files", "cacheFile", "archives",
-    "cacheArchive", "cmdenv", "inputformat", "outputformat", "partitioner", "D", "jobconf", "conf",
-    "additionalconfspec", "fs", "jt", "libjars", "io", "mapdebug", "reducedebug",
+    "input",
+    "output",
+    "mapper",
+    "combiner",
+    "reducer",
+    "numReduceTasks",
+    "file",
+    "files",
+    "cacheFile",
+    "archives",
+    "cacheArchive",
+    "cmdenv",
+    "inputformat",
+    "outputformat",
+    "partitioner",
+    "D",
+    "jobconf",
+    "conf",
+    "additionalconfspec",
+    "fs",
+    "jt",
+    "libjars",
+    "io",
+    "mapdebug",
+    "reducedebug",
 ];
 
 #[derive(Debug, Default)]
@@ -64,19 +86,25 @@ impl Options {
         }
         while let Some(arg) = args.next() {
             let Some(name) = arg.strip_prefix("--").or(arg.strip_prefix('-')) else {
-                return Err(refusal(format!("`{arg}` belongs to no option: quote a command that has spaces")));
+                return Err(refusal(format!(
+                    "`{arg}` belongs to no option: quote a command that has spaces"
+                )));
             };
             match name {
                 "help" | "info" | "h" => return Ok(None),
                 "lazyOutput" => options.lazy_output = true,
                 "background" => options.background = true,
                 "verbose" | "debug" => {}
-                "inputreader" => return Err(classes::unsupported("-inputreader", args.next().unwrap_or_default())),
+                "inputreader" => {
+                    return Err(classes::unsupported("-inputreader", args.next().unwrap_or_default()));
+                }
                 _ if VALUED.contains(&name) => {
                     let values = given.entry(name).or_default();
                     values.push(args.next().ok_or_else(|| refusal(format!("{arg} needs a value")))?);
                     // A shell may have expanded a glob.
-                    while let Some(more) = args.next_if(|arg| matches!(name, "input" | "file") && !arg.starts_with('-')) {
+                    while let Some(more) =
+                        args.next_if(|arg| matches!(name, "input" | "file") && !arg.starts_with('-'))
+                    {
                         values.push(more);
                     }
                 }
@@ -93,7 +121,8 @@ impl Options {
     fn take(&mut self, given: &BTreeMap<&str, Vec<&str>>) -> Result<()> {
         let all = |names: &'static [&str]| names.iter().filter_map(|name| given.get(name)).flatten().copied();
         // Of an option given twice, Hadoop takes the first.
-        let first = |name| given.get(name).map(|values| values[0].to_owned()).filter(|value| !value.is_empty());
+        let first =
+            |name| given.get(name).map(|values| values[0].to_owned()).filter(|value| !value.is_empty());
 
         let properties = &mut self.properties;
         all(&["conf", "additionalconfspec"]).try_for_each(|path| properties.load(path))?;
@@ -108,7 +137,9 @@ impl Options {
         ] {
             first(option).inspect(|value| properties.set(property, value));
         }
-        for option in ["jt", "libjars", "mapdebug", "reducedebug"].iter().filter(|name| given.contains_key(*name)) {
+        for option in
+            ["jt", "libjars", "mapdebug", "reducedebug"].iter().filter(|name| given.contains_key(*name))
+        {
             log::warn(format_args!("-{option} has no effect on jetmill"));
         }
 

@@ -38,13 +38,15 @@ impl Place {
     /// The prefix of real URLs on its file system, and the URI that Hadoop has in its place.
     pub(super) fn respelling(&self) -> Option<(String, String)> {
         let is_remote = self.written_root.contains(':') && !self.written_root.starts_with("file:");
-        is_remote.then(|| (format!("{}/", self.root.to_string().trim_end_matches('/')), self.written_root.clone()))
+        is_remote
+            .then(|| (format!("{}/", self.root.to_string().trim_end_matches('/')), self.written_root.clone()))
     }
 }
 
 impl<'a> Paths<'a> {
     pub(super) fn new(site: &'a Site, properties: &Properties) -> Self {
-        let default = properties.get("fs.defaultFS").filter(|uri| uri != "local" && !uri.starts_with("file:"));
+        let default =
+            properties.get("fs.defaultFS").filter(|uri| uri != "local" && !uri.starts_with("file:"));
         let default_root = default.map(|uri| match split_uri(&uri) {
             Some((scheme, authority, _)) => format!("{scheme}://{authority}"),
             None => format!("hdfs://{uri}"),
@@ -77,7 +79,11 @@ impl<'a> Paths<'a> {
                 let find = async || self.site.store().await.map(|store| store.root().join(HDFS_FOLDER));
                 self.hdfs.get_or_try_init(find).await?.clone()
             }
-            _ => return Err(refusal(format!("cannot use `{path}`: write a path, file:///, hdfs:// or s3a://"))),
+            _ => {
+                return Err(refusal(format!(
+                    "cannot use `{path}`: write a path, file:///, hdfs:// or s3a://"
+                )));
+            }
         };
         let mut location = root.clone();
         for name in rest.split('/').filter(|name| !matches!(*name, "" | ".")) {
@@ -99,7 +105,8 @@ impl<'a> Paths<'a> {
 /// The scheme, the authority and the path of `scheme://authority/path` or `scheme:/path`.
 fn split_uri(uri: &str) -> Option<(&str, &str, &str)> {
     let (scheme, rest) = uri.split_once(':')?;
-    if scheme.is_empty() || !scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) || !rest.starts_with('/') {
+    if scheme.is_empty() || !scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) || !rest.starts_with('/')
+    {
         return None;
     }
     let Some(rest) = rest.strip_prefix("//") else { return Some((scheme, "", rest)) };

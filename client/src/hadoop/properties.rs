@@ -85,7 +85,8 @@ fn kept_name(name: &str) -> &str {
 }
 
 pub(super) fn user() -> String {
-    let mut names = ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().filter_map(|name| env::var(name).ok());
+    let mut names =
+        ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().filter_map(|name| env::var(name).ok());
     names.find(|name| !name.is_empty()).unwrap_or_else(|| "jetmill".into())
 }
 
@@ -127,7 +128,8 @@ impl Properties {
             #[serde(default)]
             value: String,
         }
-        let unreadable = |error: &dyn std::error::Error| refusal(format!("cannot read -conf {path}: {error}"));
+        let unreadable =
+            |error: &dyn std::error::Error| refusal(format!("cannot read -conf {path}: {error}"));
         let text = fs::read_to_string(path).map_err(|error| unreadable(&error))?;
         let file: Configuration = quick_xml::de::from_str(&text).map_err(|error| unreadable(&error))?;
         file.property.iter().for_each(|property| self.set(&property.name, &property.value));
@@ -145,7 +147,10 @@ impl Properties {
 
     pub(super) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
         let parse = |value: String| {
-            value.trim().parse().map_err(|_| refusal(format!("{name} is `{value}`, which is no count or size")))
+            value
+                .trim()
+                .parse()
+                .map_err(|_| refusal(format!("{name} is `{value}`, which is no count or size")))
         };
         self.get(name).map(parse).transpose()
     }
@@ -215,7 +220,8 @@ mod tests {
 
     #[test]
     fn references_expand_and_loops_end() {
-        let properties = from_settings(&["a=${none} ${b}${env.NO_SUCH_NAME:-!}", "b=${c${d}}", "d=1", "c1=x", "e=${e}"]);
+        let properties =
+            from_settings(&["a=${none} ${b}${env.NO_SUCH_NAME:-!}", "b=${c${d}}", "d=1", "c1=x", "e=${e}"]);
         assert_eq!(properties.get_or("a", ""), "${none} x!");
         assert_eq!(properties.get_or("e", ""), "${e}");
     }

@@ -28,10 +28,14 @@ pub(super) fn check(properties: &Properties) -> Result<()> {
     for (name, harmless) in UNSUPPORTED {
         let is_harmless = |value: &String| value.trim().eq_ignore_ascii_case(harmless);
         if let Some(value) = properties.get(name).filter(|value| !is_harmless(value)) {
-            return Err(refusal(format!("{name}={value} would change the result, and jetmill does not support it")));
+            return Err(refusal(format!(
+                "{name}={value} would change the result, and jetmill does not support it"
+            )));
         }
     }
-    for (name, value) in properties.unread().filter(|(name, _)| NAMESPACES.iter().any(|space| name.starts_with(space))) {
+    for (name, value) in
+        properties.unread().filter(|(name, _)| NAMESPACES.iter().any(|space| name.starts_with(space)))
+    {
         if name.ends_with(".class") && name.starts_with(['m', 's']) && !is_plain_type(&value) {
             return Err(classes::unsupported(name, &value));
         }

@@ -33,7 +33,8 @@ impl CommandProgram {
             };
             let piece = (!map.across_files).then_some(piece);
             let call = Call { role: Role::Mapper, command, variables: &map.variables, piece };
-            let mut pipe = running.take().map_or_else(|| Pipe::start(&self.launcher, call), |(_, pipe)| Ok(pipe))?;
+            let mut pipe =
+                running.take().map_or_else(|| Pipe::start(&self.launcher, call), |(_, pipe)| Ok(pipe))?;
             let mut sink = |line: &[u8]| out.line(line);
             self.each_record(&mut records, |key, value| match key.zip(map.joiner.as_ref()) {
                 Some((key, joiner)) => pipe.send([key, joiner.as_bytes(), value], &mut sink),

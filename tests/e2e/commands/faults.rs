@@ -17,7 +17,8 @@ fn a_mapper_that_raises_is_shown_with_its_status_file_and_stderr() {
         sandbox.write("in/b.txt", "1\n2\nthree\n4\n");
         sandbox.write("in/c.txt", "1\n");
         sandbox.write("map.py", "import sys\nfor line in sys.stdin:\n    print(int(line))\n");
-        let job = sandbox.jetmill(command).line("--map 'python3 map.py' --file map.py --input in --output out");
+        let job =
+            sandbox.jetmill(command).line("--map 'python3 map.py' --file map.py --input in --output out");
         let failed = fails(sandbox, job).says("`python3 map.py` exited with status 1").says("in/b.txt");
         assert!(!failed.stderr.contains("c.txt") && !failed.stderr.contains("at byte"), "{failed}");
         failed.says("ValueError: invalid literal for int() with base 10: 'three");
@@ -31,7 +32,10 @@ fn a_script_runs_without_its_execute_bit_its_dot_or_its_first_line() {
     let sandbox = with_input("a\n");
     sandbox.write("upper.sh", "#!/bin/sh\ntr a A\n");
     sandbox.write("bare.sh", "tr A B\n");
-    assert_eq!(output_of(&sandbox, "--map upper.sh --reduce ./bare.sh --file upper.sh --file bare.sh"), "B\n");
+    assert_eq!(
+        output_of(&sandbox, "--map upper.sh --reduce ./bare.sh --file upper.sh --file bare.sh"),
+        "B\n"
+    );
 }
 
 #[test]

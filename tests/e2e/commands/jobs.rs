@@ -84,7 +84,10 @@ fn a_packed_split_starts_the_mapper_for_each_file_unless_told_not_to() {
     sandbox.write("in/é 1.txt", "3\n");
     let map = r#"--map 'echo "${JETMILL_INPUT_FILE##*/}:${map_input_file##*/}:$(wc -l)"' --json"#;
     assert_eq!(run(&sandbox, map).succeeds().json()["maps"]["total"], 1);
-    assert_eq!(sandbox.output("out").text(), "data.txt:data.txt:2\nempty.txt:empty.txt:0\né 1.txt:é 1.txt:1\n");
+    assert_eq!(
+        sandbox.output("out").text(),
+        "data.txt:data.txt:2\nempty.txt:empty.txt:0\né 1.txt:é 1.txt:1\n"
+    );
     assert_eq!(output_of(&sandbox, &format!("{map} --across-files")), "::3\n");
 }
 

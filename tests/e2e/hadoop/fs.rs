@@ -23,10 +23,15 @@ fn a_scripts_day(sandbox: &Sandbox, root: &str) {
     fs("-touchz @/in/zero").succeeds();
     fs("-test -z @/in/zero").succeeds();
     fs("-test -e @/in/none").exits(1);
-    assert_eq!(listed("-ls -C -R @/in"), "@/in/deep\n@/in/deep/b.txt\n@/in/piped\n@/in/zero\n@/in/é 100%.txt\n");
+    assert_eq!(
+        listed("-ls -C -R @/in"),
+        "@/in/deep\n@/in/deep/b.txt\n@/in/piped\n@/in/zero\n@/in/é 100%.txt\n"
+    );
     let line = listed("-ls @/in/p*");
     let fields: Vec<_> = line.split_whitespace().collect();
-    assert!(matches!(fields[..], ["-rw-r--r--", "1", "tester", _, "6", _, time, "@/in/piped"] if time.len() == 5));
+    assert!(
+        matches!(fields[..], ["-rw-r--r--", "1", "tester", _, "6", _, time, "@/in/piped"] if time.len() == 5)
+    );
     assert_eq!(listed("-du -s @/in"), "18  18  @/in\n");
     assert_eq!(listed("-cat @/in/é* @/in/{piped,zero}"), "one\nthree\n");
     fs("-cat @/in").exits(1).says("Is a directory");
@@ -71,7 +76,8 @@ fn a_job_and_its_tasks_share_hdfs_with_their_client() {
     let cluster = Cluster::start(Backend::Minio, 1);
     fs(&cluster, "-put - hdfs:///table").stdin("looked up\n").succeeds();
     fs(&cluster, "-put - hdfs:///in/a").stdin("hdfs:///table\n").succeeds();
-    cluster.write("map.sh", "read -r uri\nhadoop fs -get \"$uri\" .\necho \"$map_input_file $(cat table)\"\n");
+    cluster
+        .write("map.sh", "read -r uri\nhadoop fs -get \"$uri\" .\necho \"$map_input_file $(cat table)\"\n");
     let job = "hadoop jar x.jar -D mapred.output.compress=true -file map.sh -mapper map.sh";
     cluster.jetmill(job).line("-input hdfs:///in -output hdfs:///out").succeeds();
     assert_eq!(fs(&cluster, "-text hdfs:///out/*").succeeds().stdout, "hdfs:///in/a looked up\t\n");

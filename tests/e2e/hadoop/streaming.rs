@@ -51,13 +51,16 @@ fn java_classes_and_unsupported_properties_are_refused_by_name() {
     ] {
         job(&sandbox, options).exits(2).says(name);
     }
-    job(&sandbox, "-D mapreduce.task.io.sort.mb=9").succeeds().says("mapreduce.task.io.sort.mb has no effect");
+    job(&sandbox, "-D mapreduce.task.io.sort.mb=9")
+        .succeeds()
+        .says("mapreduce.task.io.sort.mb has no effect");
 }
 
 #[test]
 fn comparator_options_need_their_class_and_short_keys_sort_first() {
     let sandbox = with_input("a 10\nb 9\nc\n");
-    let options = "-mapper cat -D 'map.output.key.field.separator= ' -D mapred.text.key.comparator.options=-k2,2n";
+    let options =
+        "-mapper cat -D 'map.output.key.field.separator= ' -D mapred.text.key.comparator.options=-k2,2n";
     job(&sandbox, options).succeeds().says("keycomparator.options has no effect");
     assert_eq!(sandbox.output("out").text(), "a 10\t\nb 9\t\nc\t\n");
     let class = "-D mapred.output.key.comparator.class=org.apache.hadoop.mapred.lib.KeyFieldBasedComparator";
@@ -68,7 +71,8 @@ fn comparator_options_need_their_class_and_short_keys_sort_first() {
 fn the_field_partitioner_without_options_hashes_utf16() {
     // As Java strings these hash to 233 and 97; as signed bytes from zero, é would hash to an even number.
     let sandbox = with_input("é\na\nb\n");
-    let options = "-mapper cat -numReduceTasks 2 -partitioner org.apache.hadoop.mapred.lib.KeyFieldBasedPartitioner";
+    let options =
+        "-mapper cat -numReduceTasks 2 -partitioner org.apache.hadoop.mapred.lib.KeyFieldBasedPartitioner";
     assert_eq!(parts_of(&sandbox, options), ["b\t\n", "a\t\né\t\n"]);
 }
 
@@ -92,7 +96,10 @@ fn an_idle_reducers_exit_status_counts() {
 fn map_only_parts_go_from_the_largest_file_down_and_know_their_uri() {
     let sandbox = with_input("1\n");
     sandbox.write("in/larger.txt", "1\n2\n");
-    sandbox.write("show.sh", "echo \"$map_input_file $mapred_task_partition $mapreduce_job_maps $label $EXTRA\"\n");
+    sandbox.write(
+        "show.sh",
+        "echo \"$map_input_file $mapred_task_partition $mapreduce_job_maps $label $EXTRA\"\n",
+    );
     let options = "-file show.sh -mapper show.sh -reducer NONE -D label=p${mapreduce.task.partition} \
                    -D mapreduce.map.env=EXTRA=$LANG -D mapreduce.output.textoutputformat.separator=";
     let directory = sandbox.path("in").display().to_string();
@@ -114,7 +121,10 @@ fn what_fails_on_hadoop_for_no_good_reason_works() {
 fn properties_come_from_a_configuration_file_too() {
     let sandbox = with_input("a\t1\n");
     let property = "<property><name>mapred.textoutputformat.separator</name><value>&lt;</value></property>";
-    sandbox.write("job.xml", format!("<?xml version=\"1.0\"?>\n<configuration>\n{property}\n</configuration>\n"));
+    sandbox.write(
+        "job.xml",
+        format!("<?xml version=\"1.0\"?>\n<configuration>\n{property}\n</configuration>\n"),
+    );
     assert_eq!(parts_of(&sandbox, "-conf job.xml -mapper cat"), ["a<1\n"]);
 }
 

@@ -38,7 +38,9 @@ impl Shell<'_> {
             let obstacle = match self.command {
                 _ if self.paths.is_top(&entry.location) => "Cannot remove the top of a file system",
                 "-rmdir" if !entry.is_directory => "Is not a directory",
-                "-rmdir" if !unmarked(entry.location.children().await?).is_empty() => "Directory is not empty",
+                "-rmdir" if !unmarked(entry.location.children().await?).is_empty() => {
+                    "Directory is not empty"
+                }
                 "-rm" if entry.is_directory && !recursive => "Is a directory",
                 _ => {
                     delete(&entry).await?;
@@ -55,5 +57,9 @@ impl Shell<'_> {
 /// A link goes, and what it points to stays.
 pub(super) async fn delete(entry: &Entry) -> Result<()> {
     let location = &entry.location;
-    Ok(if entry.is_directory && !is_link(location) { location.delete_tree().await } else { location.delete().await }?)
+    Ok(if entry.is_directory && !is_link(location) {
+        location.delete_tree().await
+    } else {
+        location.delete().await
+    }?)
 }

@@ -47,10 +47,17 @@ impl Shell<'_> {
             None => target.ends_with('/') || self.paths.is_top(&place.location),
         };
         if !into_directory && (one_of_many || found.len() > 1) {
-            return Err(problem(target, if existing.is_some() { "Is not a directory" } else { NO_SUCH_FILE }));
+            return Err(problem(
+                target,
+                if existing.is_some() { "Is not a directory" } else { NO_SUCH_FILE },
+            ));
         }
         for entry in found {
-            let to = if into_directory { place.location.join(entry.location.name()) } else { place.location.clone() };
+            let to = if into_directory {
+                place.location.join(entry.location.name())
+            } else {
+                place.location.clone()
+            };
             if to.canonical().below(&entry.location.canonical()).is_some() {
                 return Err(problem(source, "Cannot be copied or moved into itself"));
             }

@@ -35,7 +35,8 @@ impl Shell<'_> {
         if self.has("-C") {
             return name;
         }
-        let (mode, size) = if entry.is_directory { ("drwxr-xr-x   -", 0) } else { ("-rw-r--r--   1", entry.size) };
+        let (mode, size) =
+            if entry.is_directory { ("drwxr-xr-x   -", 0) } else { ("-rw-r--r--   1", entry.size) };
         let time = log::clock(UNIX_EPOCH + Duration::from_millis(entry.modified.0));
         let minute = &time[.."2026-01-01 12:00".len()];
         format!("{mode} {} supergroup {:>10} {minute} {name}", properties::user(), self.size(size))
@@ -57,7 +58,10 @@ impl Shell<'_> {
         let (place, found) = self.find(path).await?;
         for entry in found {
             let Contents { directories, files, bytes } = Contents::of(&entry).await?;
-            terminal::print(&format!("{directories:>12} {files:>12} {bytes:>18} {}", place.spell(&entry.location)))?;
+            terminal::print(&format!(
+                "{directories:>12} {files:>12} {bytes:>18} {}",
+                place.spell(&entry.location)
+            ))?;
         }
         Ok(())
     }

@@ -69,7 +69,8 @@ pub(super) async fn main(mut args: &[&str], site: &Site) -> Result<ExitCode> {
         [command, args @ ..] => (*command, args),
         [] => return Err(refusal(format!("a command is missing\n\n{}", usage()))),
     };
-    let (flags, operands) = args.split_at(args.iter().take_while(|arg| arg.len() > 1 && arg.starts_with('-')).count());
+    let (flags, operands) =
+        args.split_at(args.iter().take_while(|arg| arg.len() > 1 && arg.starts_with('-')).count());
     check_usage(command, flags, operands)?;
     let shell = Shell { paths: Paths::new(site, &properties), command, flags };
     Ok(if shell.run(operands).await? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -87,7 +88,9 @@ fn usage() -> String {
 fn check_usage(command: &str, flags: &[&str], operands: &[&str]) -> Result<()> {
     let Some(known) = COMMANDS.into_iter().find(|known| known.0 == command) else {
         let nearest = nearest(command, COMMANDS.map(|known| known.0)).unwrap_or_default();
-        return Err(refusal(format!("`fs {command}` is not supported. The nearest is {nearest}; -help lists all")));
+        return Err(refusal(format!(
+            "`fs {command}` is not supported. The nearest is {nearest}; -help lists all"
+        )));
     };
     let least = known.2.split(' ').filter(|operand| !operand.starts_with('[')).count();
     let fits = operands.len() == least || operands.len() > least && known.2.contains("...");
@@ -184,7 +187,9 @@ fn is_link(location: &Location) -> bool {
 
 async fn make_directory(location: &Location) -> Result<()> {
     match location.as_path() {
-        Some(path) => tokio::fs::create_dir_all(path).await.map_err(|e| problem(&location.to_string(), &e.to_string())),
+        Some(path) => {
+            tokio::fs::create_dir_all(path).await.map_err(|e| problem(&location.to_string(), &e.to_string()))
+        }
         None if location.stat().await?.is_some() => Ok(()),
         None => Ok(location.join(DIRECTORY_MARKER).put("").await?),
     }

@@ -39,14 +39,20 @@ impl Shell<'_> {
         let mut files = Vec::new();
         for source in sources {
             for entry in self.find(source).await?.1 {
-                files.extend(if entry.is_directory { unmarked(entry.location.children().await?) } else { vec![entry] });
+                files.extend(if entry.is_directory {
+                    unmarked(entry.location.children().await?)
+                } else {
+                    vec![entry]
+                });
             }
         }
         let skips_empty = self.has("-skip-empty-file");
         files.retain(|file| !(file.is_directory || is_marker(file) || skips_empty && file.size == 0));
         let ending: &[u8] = if self.has("-nl") { b"\n" } else { b"" };
         write_file(target, move |mut out| {
-            files.into_iter().try_for_each(|file| pour(open(file, 0..u64::MAX, false)?.chain(ending), &mut out))
+            files
+                .into_iter()
+                .try_for_each(|file| pour(open(file, 0..u64::MAX, false)?.chain(ending), &mut out))
         })
         .await
     }
@@ -59,7 +65,8 @@ fn is_marker(entry: &Entry) -> bool {
 
 fn open(entry: Entry, range: Range<u64>, decompress: bool) -> io::Result<Box<dyn Read>> {
     let name = entry.location.name();
-    let extension = name.rsplit_once('.').filter(|_| decompress && entry.size > 0).map(|(_, extension)| extension);
+    let extension =
+        name.rsplit_once('.').filter(|_| decompress && entry.size > 0).map(|(_, extension)| extension);
     let stream = entry.into_object().stream(range, ReadAhead::within(TRANSFER_MEMORY))?;
     Ok(match extension {
         Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(stream)),
@@ -81,7 +88,9 @@ pub(super) async fn write_file(
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
 ) -> Result<()> {
     unblock(move || {
-        if let Some(path) = target.as_path().filter(|path| path.is_symlink() || path.exists() && !path.is_file()) {
+        if let Some(path) =
+            target.as_path().filter(|path| path.is_symlink() || path.exists() && !path.is_file())
+        {
             return fill(&mut std::fs::File::create(path)?);
         }
         let mut writer = target.writer(TRANSFER_MEMORY)?;
