@@ -8,6 +8,7 @@ mod servers;
 
 use std::env;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use jetmill_client::{ClientError, Result, Site, advice, terminal};
@@ -41,8 +42,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
     let engine = Engine::default();
     let site = Site { settings, embed: engine.starter() };
     let result = runtime.block_on(engine.attend(cli.command.run(&site)));
-    // An interrupted upload may still hold a thread, and is not worth waiting for.
-    runtime.shutdown_background();
+    // A small write is let finish, so that it leaves no temporary file. An interrupted upload is not.
+    runtime.shutdown_timeout(Duration::from_millis(500));
     result
 }
 

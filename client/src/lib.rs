@@ -15,7 +15,7 @@ mod report;
 mod session;
 mod site;
 mod submit;
-pub mod table;
+mod table;
 pub mod terminal;
 mod upload;
 

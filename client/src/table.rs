@@ -4,7 +4,7 @@ use console::{Alignment, measure_text_width, pad_str};
 
 use crate::terminal::line;
 
-pub struct Table {
+pub(crate) struct Table {
     rows: Vec<Vec<String>>,
     /// The columns of numbers.
     right_aligned: &'static [usize],
