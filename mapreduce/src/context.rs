@@ -107,12 +107,12 @@ impl<'a, K, V> Context<'a, K, V> {
 
     /// The number of this map's split or this reduce's partition, from 0.
     pub fn task_index(&self) -> u32 {
-        self.attempt.id.task.index
+        self.attempt.reveal_id().task.index
     }
 
     /// A name for this attempt that no other attempt of the job has, and that is safe in a path.
     pub fn attempt_id(&self) -> String {
-        self.attempt.id.to_string()
+        self.attempt.reveal_id().to_string()
     }
 
     /// Where to find a file that was shipped with `--file`.

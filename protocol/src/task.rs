@@ -1,14 +1,16 @@
 //! The conversation between a worker and a task process, on a private socket.
 //!
 //! The process opens with [`Hello`]. The worker sends one [`Order::Setup`], then an [`Order::Run`] for each
-//! attempt, and the process answers each with [`Update`]s up to its outcome. When the socket closes, the
+//! attempt, or an [`Order::Try`], and the process answers each with [`Update`]s up to its outcome. When the socket closes, the
 //! process kills everything it started and exits.
 //!
 //! Each message is a frame: its length as four big-endian bytes, then its [`Format`] encoding. Compiled jobs
 //! speak this for ever, so it changes only by new fields with defaults, and by new capabilities.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use jetmill_config::StepSpec;
@@ -23,6 +25,9 @@ pub const SOCKET_VARIABLE: &str = "JETMILL_TASK_FD";
 
 /// The hidden subcommand with which `jetmill` serves built-in and command jobs.
 pub const SUBCOMMAND: &str = "task";
+
+/// The capability of following an [`Order::Try`].
+pub const TRIALS: &str = "trials";
 
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 
@@ -43,6 +48,7 @@ impl Format for Hello {
 pub enum Order {
     Setup(Box<Setup>),
     Run(Assignment),
+    Try(Box<Trial>),
 }
 
 impl Format for Order {
@@ -64,6 +70,8 @@ pub struct Setup {
 pub enum Update {
     /// Sent only when the attempt has advanced, since each one restarts the task timeout.
     Progress(Progress),
+    /// Comes just before the outcome of a trial.
+    Seen(Seen),
     /// After a failure the process is not used again.
     Finished(Outcome),
 }
@@ -71,6 +79,81 @@ pub enum Update {
 impl Format for Update {
     const NAME: &'static str = "update from a task process";
     const VERSION: u8 = 1;
+}
+
+/// An attempt on a part of its input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub assignment: Assignment,
+    pub selection: Selection,
+    pub mode: TrialMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TrialMode {
+    /// Its product counts, and what it sets aside goes to `_bad-records/`.
+    Real,
+    /// It writes nothing.
+    Dry,
+    /// A prepare task plans one map of all the files, and that map reports what it emits.
+    Sample,
+}
+
+/// Which of a task's records its code gets, counted from zero. For a reduce they are keys.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub range: Range<u64>,
+    pub set_aside: BTreeSet<u64>,
+}
+
+impl Selection {
+    pub fn of(range: Range<u64>) -> Self {
+        Self { range, set_aside: BTreeSet::new() }
+    }
+
+    pub fn all() -> Self {
+        Self::of(0..u64::MAX)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Seen {
+    /// How many records had been read, selected or not.
+    pub reached: u64,
+    /// The last one that was set aside.
+    pub suspect: Option<Suspect>,
+    /// The first lines that a sample's map emitted.
+    pub emitted: Vec<String>,
+}
+
+/// A record or a key, for people. Long text is cut.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Suspect {
+    Record { place: Place, text: Option<String> },
+    Key { key: String, records: u64, first_records: Vec<String> },
+}
+
+/// Where a record came from, as far as its format can say.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    /// These count from one.
+    pub line: Option<u64>,
+    pub number: Option<u64>,
+    /// The byte at which it starts, after any decompression.
+    pub offset: Option<u64>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        let number = self.number.filter(|_| self.line.is_none());
+        let parts = [("line", self.line), ("record", number), ("byte", self.offset)];
+        parts.iter().try_for_each(|(unit, at)| at.map_or(Ok(()), |at| write!(f, ", {unit} {at}")))
+    }
 }
 
 pub fn frame(message: &impl Format) -> Vec<u8> {

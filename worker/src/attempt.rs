@@ -13,7 +13,8 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::log::Log;
-use crate::process::{Observers, TaskProcess};
+use crate::process::TaskProcess;
+use crate::trial::Rig;
 use crate::{Worker, idle};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
@@ -78,28 +79,31 @@ impl Attempt {
         }
     }
 
-    /// Also gives the job's spec, if a process was started and so may have written something.
+    /// Also gives the job's spec, if a process may have been started and written something.
     async fn work(
         &self,
         warm: Option<TaskProcess>,
         log: &Log,
     ) -> (Result<Box<Success>, Failure>, Option<Arc<JobSpec>>) {
-        let process = match warm {
-            Some(process) => Ok(process),
-            None => self.unless_stopped(self.start_process()).await,
+        let spec = match &warm {
+            Some(process) => Ok(Arc::clone(&process.spec)),
+            None => self.unless_stopped(self.load_spec()).await,
         };
-        let mut process = match process {
-            Ok(process) => process,
+        let spec = match spec {
+            Ok(spec) => spec,
             Err(failure) => return (Err(failure), None),
         };
-        let spec = Arc::clone(&process.spec);
-        let observers = Observers { log, progress: &self.progress, meter: &self.worker.meter };
-        let result = self.unless_stopped(process.run(&self.assignment, &self.store, observers)).await;
-        if result.is_ok() && process.tidy().await {
-            self.worker.idle.put(process);
-        } else {
-            process.collect_output(log);
-            process.end().await;
+        let (Worker { launcher, meter, idle, .. }, assignment) = (&*self.worker, self.assignment.clone());
+        let mut rig =
+            Rig { launcher, meter, store: &self.store, spec: Arc::clone(&spec), assignment, process: warm };
+        let result = self.unless_stopped(async { rig.attempt(log, &self.progress).await.result }).await;
+        match rig.process {
+            Some(process) if result.is_ok() => idle.put(process),
+            Some(process) => {
+                process.collect_output(log);
+                process.end().await;
+            }
+            None => {}
         }
         (result, Some(spec))
     }
@@ -109,7 +113,7 @@ impl Attempt {
         self.stop.run_until_cancelled(work).await.unwrap_or_else(stopped)
     }
 
-    async fn start_process(&self) -> Result<TaskProcess, Failure> {
+    async fn load_spec(&self) -> Result<Arc<JobSpec>, Failure> {
         let ticket = self.assignment.ticket;
         let spec: JobSpec = self.store.spec(ticket.job).load().await.map_err(|error| {
             let is_too_new = matches!(error, StorageError::Unreadable { .. });
@@ -118,12 +122,10 @@ impl Attempt {
         })?;
         // Names in the spec become paths here.
         spec.validate().map_err(|error| Failure::new(FailureKind::Refused, error.0))?;
-        let step = spec.steps.get(usize::from(ticket.attempt.task.step));
-        let step = step.ok_or_else(|| Failure::new(FailureKind::Fatal, "the job's spec lacks this step"))?;
-        let (home, command) = self.worker.launcher.prepare(&self.store, step).await?;
-        TaskProcess::start(ticket.into(), Arc::new(spec), home, command).map_err(|error| {
-            Failure::new(FailureKind::Worker, format!("cannot start a task process: {error}"))
-        })
+        if spec.steps.len() <= usize::from(ticket.attempt.task.step) {
+            return Err(Failure::new(FailureKind::Fatal, "the job's spec lacks this step"));
+        }
+        Ok(Arc::new(spec))
     }
 
     /// Adds what only the worker knows, and keeps the report small.

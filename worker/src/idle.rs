@@ -22,7 +22,7 @@ impl IdleProcesses {
 
     pub fn take(&self, purpose: Purpose) -> Option<TaskProcess> {
         let mut idle = lock(&self.0);
-        let fits = |process: &mut TaskProcess| process.purpose == purpose && process.is_alive();
+        let fits = |process: &mut TaskProcess| process.suits(purpose) && process.is_alive();
         let newest = idle.iter_mut().rposition(|(_, process)| fits(process))?;
         Some(idle.remove(newest).1)
     }

@@ -54,9 +54,15 @@ impl Launcher {
     }
 
     /// A furnished home, and the command that starts a supervised task process in it.
-    pub async fn prepare(&self, store: &Store, step: &StepSpec) -> Result<(Home, Command), Failure> {
+    pub async fn prepare(
+        &self,
+        store: &Store,
+        step: &StepSpec,
+        reduces: bool,
+    ) -> Result<(Home, Command), Failure> {
         let fetch = |file| self.fetch(store, file);
-        let files = futures::future::try_join_all(step.files.iter().map(fetch)).await?;
+        let files = step.files.iter().chain(step.reduce_files.iter().filter(|_| reduces));
+        let files = futures::future::try_join_all(files.map(fetch)).await?;
         let executable = match &step.program {
             Program::Executable { name, blob } => {
                 let file_name = Path::new(name).file_name().unwrap_or("job".as_ref());

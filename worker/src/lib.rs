@@ -14,6 +14,7 @@ mod process;
 mod process_table;
 mod slots;
 mod supervisor;
+mod trial;
 mod work_dir;
 
 use std::io;
@@ -28,6 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use capacity::capacity;
 pub use supervisor::{SUPERVISE, supervise};
+pub use trial::{Lab, Rig, Run, Subject, Verdict, find_culprit};
 
 use crate::idle::IdleProcesses;
 use crate::launch::Launcher;
@@ -72,15 +74,13 @@ struct Worker {
 pub async fn run(bus: Arc<dyn Bus>, settings: WorkerSettings, control: Control) -> Result<(), WorkerError> {
     jetmill_config::check_name("pool", &settings.pool).map_err(|error| WorkerError::Settings(error.0))?;
     let capacity = capacity(&settings)?;
-    let jetmill = std::env::current_exe().map_err(WorkerError::OwnExecutable)?;
-    let parent = settings.work_dir.clone().unwrap_or_else(std::env::temp_dir);
-    let work_dir = WorkDir::create(&parent).map_err(|cause| WorkerError::WorkDir { parent, cause })?;
+    let (launcher, _work_dir) = open_launcher(&settings)?;
 
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let worker = Arc::new(Worker {
         id: WorkerId(format!("{host}-{:06x}", random_bits() >> 40).into()),
         bus,
-        launcher: Launcher::new(jetmill, &work_dir),
+        launcher,
         idle: IdleProcesses::default(),
         meter: MemoryMeter::default(),
     });
@@ -91,6 +91,14 @@ pub async fn run(bus: Arc<dyn Bus>, settings: WorkerSettings, control: Control) 
     let result = Slots::new(Arc::clone(&worker), settings, capacity, control).serve().await;
     worker.idle.end_all().await;
     result
+}
+
+/// The launcher is good for as long as the directory is kept.
+fn open_launcher(settings: &WorkerSettings) -> Result<(Launcher, WorkDir), WorkerError> {
+    let jetmill = std::env::current_exe().map_err(WorkerError::OwnExecutable)?;
+    let parent = settings.work_dir.clone().unwrap_or_else(std::env::temp_dir);
+    let work_dir = WorkDir::create(&parent).map_err(|cause| WorkerError::WorkDir { parent, cause })?;
+    Ok((Launcher::new(jetmill, &work_dir), work_dir))
 }
 
 /// Runs file work away from the async threads.

@@ -6,9 +6,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jetmill_config::{JobSpec, Program, StepIndex, StepSpec};
-use jetmill_protocol::task::{Hello, Order, PROTOCOL_VERSION, Setup, Update, frame, frame_length};
-use jetmill_protocol::{Assignment, Failure, FailureKind, Format, JobId, Outcome, Progress, Success, Ticket};
+use jetmill_config::{JobSpec, Program, Size, StepIndex, StepSpec};
+use jetmill_protocol::task::{
+    Hello, Order, PROTOCOL_VERSION, Seen, Setup, TRIALS, Update, frame, frame_length,
+};
+use jetmill_protocol::{
+    AttemptId, Failure, FailureKind, Format, JobId, Outcome, Progress, Success, TaskKind, Ticket,
+};
 use jetmill_storage::Store;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -34,13 +38,15 @@ const MAX_PIPE_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy, PartialEq)]
 pub struct Purpose {
     job: JobId,
-    step: StepIndex,
+    pub step: StepIndex,
     epoch: u32,
+    pub reduces: bool,
 }
 
 impl From<Ticket> for Purpose {
     fn from(ticket: Ticket) -> Self {
-        Self { job: ticket.job, step: ticket.attempt.task.step, epoch: ticket.attempt.epoch }
+        let AttemptId { task, epoch, .. } = ticket.attempt;
+        Self { job: ticket.job, step: task.step, epoch, reduces: task.kind == TaskKind::Reduce }
     }
 }
 
@@ -58,6 +64,8 @@ pub struct TaskProcess {
 struct Conversation {
     socket: UnixStream,
     greeted: bool,
+    /// What the last trial told of its input.
+    seen: Option<Seen>,
 }
 
 /// Why an attempt has no result.
@@ -81,12 +89,22 @@ impl TaskProcess {
         let (output, far_output) = io::pipe()?;
         let output = pipe::Receiver::from_owned_fd(output.into())?;
         let supervisor = command.stdin(far_lifeline).stdout(far_socket).stderr(far_output).spawn()?;
-        let conversation = Conversation { socket, greeted: false };
+        let conversation = Conversation { socket, greeted: false, seen: None };
         Ok(Self { purpose, spec, home: Arc::new(home), supervisor, lifeline, conversation, output })
     }
 
     pub fn step(&self) -> &StepSpec {
         &self.spec.steps[usize::from(self.purpose.step)]
+    }
+
+    /// A map must never see the files that are shipped for the reducer alone.
+    pub fn suits(&self, purpose: Purpose) -> bool {
+        let has_same_files = self.purpose.reduces == purpose.reduces || self.step().reduce_files.is_empty();
+        has_same_files && self.purpose == Purpose { reduces: self.purpose.reduces, ..purpose }
+    }
+
+    pub fn take_seen(&mut self) -> Option<Seen> {
+        self.conversation.seen.take()
     }
 
     pub fn is_alive(&mut self) -> bool {
@@ -96,7 +114,7 @@ impl TaskProcess {
     /// After a failure, or if the call is dropped, the process is good only for ending.
     pub async fn run(
         &mut self,
-        assignment: &Assignment,
+        order: &Order,
         store: &Store,
         observers: Observers<'_>,
     ) -> Result<Box<Success>, Failure> {
@@ -105,14 +123,14 @@ impl TaskProcess {
         let converse = async {
             if !self.conversation.greeted {
                 let (job, store, scratch) = (self.purpose.job, store.root().to_string(), self.home.scratch());
-                self.conversation.greet(Setup { job, store, step: step.clone(), scratch }).await?;
+                self.conversation.greet(Setup { job, store, step: step.clone(), scratch }, order).await?;
             }
-            self.conversation.run(assignment, self.spec.task_timeout, progress).await
+            self.conversation.run(order, self.spec.task_timeout, progress).await
         };
         let result = tokio::select! {
             biased;
             result = converse => result,
-            failure = watch_memory(meter, self.supervisor.id(), assignment) => Err(Breakdown::Failed(failure)),
+            failure = watch_memory(meter, self.supervisor.id(), step.task.memory) => Err(Breakdown::Failed(failure)),
             never = copy_output(&mut self.output, log) => match never {},
             // Normally the socket closes too, but not if the supervisor itself was killed.
             _ = self.supervisor.wait() => Err(Breakdown::Gone),
@@ -174,7 +192,7 @@ impl TaskProcess {
 }
 
 impl Conversation {
-    async fn greet(&mut self, setup: Setup) -> Result<(), Breakdown> {
+    async fn greet(&mut self, setup: Setup, first: &Order) -> Result<(), Breakdown> {
         let name = program_name(&setup.step);
         let unsupported = |message| Breakdown::Failed(Failure::new(FailureKind::Unsupported, message));
         let hello: Hello = match timeout(GREETING_PATIENCE, self.receive()).await {
@@ -195,7 +213,8 @@ impl Conversation {
                 hello.protocol
             )));
         }
-        let needed = setup.step.capabilities();
+        let mut needed = setup.step.capabilities();
+        needed.extend(matches!(first, Order::Try(_)).then_some(TRIALS));
         let missing: Vec<_> = needed.into_iter().filter(|&need| !hello.capabilities.contains(need)).collect();
         if !missing.is_empty() {
             return Err(unsupported(format!(
@@ -210,11 +229,11 @@ impl Conversation {
 
     async fn run(
         &mut self,
-        assignment: &Assignment,
+        order: &Order,
         patience: Duration,
         progress: &watch::Sender<Progress>,
     ) -> Result<Box<Success>, Breakdown> {
-        self.send(&Order::Run(assignment.clone())).await?;
+        self.send(order).await?;
         let stalled = |_| {
             let patience = humantime::format_duration(patience);
             let message = format!(
@@ -227,6 +246,7 @@ impl Conversation {
         loop {
             match timeout(patience, self.receive()).await.map_err(stalled)?? {
                 Update::Progress(latest) => drop(progress.send_replace(latest)),
+                Update::Seen(seen) => self.seen = Some(seen),
                 Update::Finished(Outcome::Succeeded(success)) => return Ok(success),
                 Update::Finished(Outcome::Failed(failure)) => return Err(Breakdown::Failed(failure)),
             }
@@ -265,8 +285,7 @@ async fn copy_output(output: &mut pipe::Receiver, log: &Log) -> std::convert::In
     std::future::pending().await
 }
 
-async fn watch_memory(meter: &MemoryMeter, supervisor: Option<u32>, assignment: &Assignment) -> Failure {
-    let limit = assignment.needs.memory;
+async fn watch_memory(meter: &MemoryMeter, supervisor: Option<u32>, limit: Size) -> Failure {
     loop {
         sleep(MEMORY_CHECK_INTERVAL).await;
         if let Some(supervisor) = supervisor

@@ -35,13 +35,13 @@ use self::native::Native;
 use self::part::Part;
 use crate::engine::budget::Budget;
 use crate::engine::combine::Combiner;
-use crate::engine::partition::Partitioner;
+use crate::engine::partition::{Partitioner, whole_key};
 use crate::engine::sort::SortBuffer;
 use crate::engine::sorter::Arrangement;
 use crate::engine::{Collect, Sorted};
 use crate::input::{self, Split};
 use crate::output::Destination;
-use crate::task::{Attempt, Program, Shape};
+use crate::task::{Attempt, Lens, Program, Shape};
 use crate::{Error, InputFile, Result};
 
 /// The program that runs `commands` for one attempt of `step`.
@@ -52,7 +52,7 @@ pub(crate) fn program(
 ) -> Result<Box<dyn Program>> {
     let own_mappers = step.inputs.iter().map(|input| input.mapper.clone().map(Invocation::Shell));
     let mappers = own_mappers.map(|own| own.or_else(|| commands.map.command.clone())).collect();
-    let shipped = step.files.iter().map(|file| file.name.clone()).collect();
+    let shipped = step.files.iter().chain(&step.reduce_files).map(|file| file.name.clone()).collect();
     let max_line = Budget::new(step.task.memory.0, false).record;
     let launcher = Launcher::new(Arc::clone(attempt), commands.conduct.clone(), max_line, shipped);
     Ok(Box::new(CommandProgram { spec: commands.clone(), mappers, launcher, pinned: Pinned::default() }))
@@ -136,6 +136,19 @@ impl Program for CommandProgram {
         Arrangement { partitions, partitioner, combiner }
     }
 
+    fn lens(&self) -> Lens {
+        let order = self.spec.map.order.clone();
+        let joiner = match &self.spec.reduce.reducer {
+            Some(Reducer::Command { joiner, .. }) => joiner.clone(),
+            _ => self.spec.parts.joiner.clone(),
+        };
+        let show = move |key: &[u8], value: Option<&[u8]>| match value {
+            Some(value) => [fields::decode(&order, key), joiner.as_bytes(), value].concat(),
+            None => fields::decode(&order, key).to_vec(),
+        };
+        Lens { group: whole_key, show: Box::new(show) }
+    }
+
     fn map(
         &mut self,
         split: Split<'_>,
@@ -199,7 +212,11 @@ impl CommandProgram {
     /// Maps a split to records whose keys are ready to sort.
     fn map_encoded(&self, split: Split<'_>, out: &mut (impl Collect + ?Sized)) -> Result<()> {
         let (order, mut scratch) = (&self.spec.map.order, Vec::new());
+        let echo = split.attempt.echo();
         self.run_mappers(split, &mut |key: &[u8], value: &[u8]| {
+            if let Some(sieve) = echo {
+                sieve.echo(&[key, value].concat());
+            }
             out.collect(fields::encode(order, key, &mut scratch), value)
         })
     }

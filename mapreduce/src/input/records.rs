@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Piece, Split};
 use crate::error::Kind;
-use crate::task::Attempt;
+use crate::task::{Attempt, Fate, Sieve, bad_records};
 use crate::{Error, InputFormat, RecordReader, Result};
 
 type Reader<'a, I> = Box<dyn RecordReader<Record = I> + 'a>;
@@ -66,6 +66,10 @@ impl<'a, I: ?Sized + 'static> Records<'a, I> {
     /// Opens the next piece, for [`next_in_piece`](Self::next_in_piece).
     pub(crate) fn next_piece(&mut self) -> Result<Option<&'a Piece>> {
         (self.reader, self.taken_from_piece) = (None, 0);
+        // Even a trial of no records opens a file, since a command is started for each.
+        if self.attempt.sieve.as_ref().is_some_and(|sieve| sieve.is_exhausted() && sieve.reached() > 0) {
+            self.pieces = 0..0;
+        }
         let Some(piece) = self.attempt.enter_piece(self.pieces.next().unwrap_or(usize::MAX)) else {
             return Ok(None);
         };
@@ -77,17 +81,10 @@ impl<'a, I: ?Sized + 'static> Records<'a, I> {
     }
 
     /// The next record of the piece that is open.
-    #[allow(dead_code)]
     #[inline]
     pub(crate) fn next_in_piece(&mut self) -> Result<Option<&I>> {
         self.advance()?;
         Ok(self.reader.as_ref().map(|reader| reader.record()))
-    }
-
-    /// The byte at which the current record starts, if the format knows.
-    #[allow(dead_code)]
-    pub(crate) fn offset(&self) -> Option<u64> {
-        self.attempt.offset()
     }
 
     /// Leaves `reader` on a record of the open piece, or `None` at its end.
@@ -96,7 +93,16 @@ impl<'a, I: ?Sized + 'static> Records<'a, I> {
         if let Some(reader) = &mut self.reader
             && self.taken_from_piece < self.records_per_piece
         {
-            let found = reader.advance();
+            let found = match &self.attempt.sieve {
+                None => reader.advance(),
+                Some(sieve) => advance_to_selected(
+                    self.attempt,
+                    sieve,
+                    &mut **reader,
+                    &mut self.taken_from_piece,
+                    self.records_per_piece,
+                ),
+            };
             if !matches!(found, Ok(false)) {
                 self.taken_from_piece += 1;
                 if !found.as_ref().is_err_and(|error| error.kind() == Kind::Corrupt) {
@@ -134,4 +140,36 @@ impl<'a, I: ?Sized + 'static> Records<'a, I> {
         self.pieces = 0..0;
         Err(attempt.doom(error))
     }
+}
+
+/// Like [`RecordReader::advance`], past the records that a trial leaves out, which it adds to `taken`.
+#[inline(never)]
+fn advance_to_selected<I: ?Sized>(
+    attempt: &Attempt,
+    sieve: &Sieve,
+    reader: &mut (dyn RecordReader<Record = I> + '_),
+    taken: &mut u64,
+    limit: u64,
+) -> Result<bool> {
+    while *taken < limit && !sieve.is_exhausted() {
+        let found = reader.advance();
+        if !found.as_ref().map_or_else(|error| error.kind() == Kind::BadRecord, |&found| found) {
+            return found;
+        }
+        match sieve.sift() {
+            Fate::Taken => return found,
+            Fate::PassedOver => attempt.tallies.signs_of_life.add(1),
+            Fate::SetAside => {
+                bad_records::set_aside(
+                    attempt,
+                    sieve,
+                    *taken + 1,
+                    reader.offset(),
+                    reader.text().as_deref(),
+                )?;
+            }
+        }
+        *taken += 1;
+    }
+    Ok(false)
 }

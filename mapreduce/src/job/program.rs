@@ -12,14 +12,14 @@ use super::{JobBuilder, Partitioning};
 use crate::context::Sink;
 use crate::engine::budget::Budget;
 use crate::engine::combine::{Combiner, FoldNeighbours};
-use crate::engine::partition::{self, whole_key};
+use crate::engine::partition::{self, Grouping, whole_key};
 use crate::engine::sorter::Arrangement;
 use crate::engine::table::{Table, TableMemory};
 use crate::engine::{Collect, Sorted};
 use crate::input::Split;
 use crate::output::{self, Destination, Output};
-use crate::task::{Attempt, Program, Shape};
-use crate::{Context, Error, Groups, InputFile, Key, OutputFormat, Result, Value, key};
+use crate::task::{Attempt, Lens, Program, Shape};
+use crate::{Context, Error, Groups, InputFile, Key, OutputFormat, Result, Value, key, value};
 
 pub(super) struct RustProgram<K, V, OK, OV> {
     pub job: JobBuilder<K, V, OK, OV>,
@@ -84,12 +84,28 @@ impl<K: Key, V: Value, OK: Key, OV: Value> Program for RustProgram<K, V, OK, OV>
         Arrangement { partitions, partitioner, combiner }
     }
 
+    fn lens(&self) -> Lens {
+        Lens { group: self.grouping(), show: Box::new(show::<K, V>) }
+    }
+
     fn map(
         &mut self,
         split: Split<'_>,
         out: &mut dyn Collect,
         kept: &mut Option<Box<dyn Any>>,
     ) -> Result<()> {
+        if let Some(sieve) = split.attempt.echo() {
+            // With no table, records are shown as they were emitted. The sorter still combines them.
+            let mut echo = |key: &[u8], value: &[u8]| {
+                sieve.echo(&show::<K, V>(key, Some(value)));
+                out.collect(key, value)
+            };
+            return self
+                .job
+                .shuffle
+                .map
+                .run(split, &mut map_context(split.attempt, Sink::Encoded(&mut echo)));
+        }
         let mut cx = map_context(split.attempt, Sink::Encoded(out));
         cx.table = self.job.shuffle.fold.clone().map(|fold| {
             let memory: Option<Box<TableMemory<V>>> = kept.take().and_then(|kept| kept.downcast().ok());
@@ -117,12 +133,30 @@ impl<K: Key, V: Value, OK: Key, OV: Value> Program for RustProgram<K, V, OK, OV>
         records: &mut dyn Sorted,
         destination: Destination,
     ) -> Result<Vec<StagedFile>> {
-        let grouping = if self.job.has_reducer { self.job.shuffle.grouping } else { whole_key };
+        let grouping = self.grouping();
         write_part(self.output_format.as_deref(), destination, |sink| {
             let mut cx = Context::new(attempt, &attempt.tallies.reduce_output, sink);
             self.job.reduce.run(&mut Groups::new(attempt, records, grouping), &mut cx)
         })
     }
+}
+
+impl<K, V, OK, OV> RustProgram<K, V, OK, OV> {
+    fn grouping(&self) -> Grouping {
+        if self.job.has_reducer { self.job.shuffle.grouping } else { whole_key }
+    }
+}
+
+fn show<K: Key, V: Value>(encoded_key: &[u8], encoded_value: Option<&[u8]>) -> Vec<u8> {
+    let (mut key, mut line) = (K::default(), Vec::new());
+    let shown = key::decode(encoded_key, &mut key).and_then(|()| match encoded_value {
+        Some(encoded) => output::as_text(&key, &value::decode::<V>(encoded)?, &mut line),
+        None => output::as_text(&key, &(), &mut line),
+    });
+    if let Err(error) = shown {
+        line.extend(format!("({error})").bytes());
+    }
+    line
 }
 
 fn map_context<'a, 's: 'a, K: Key, V: Value>(attempt: &'a Attempt, sink: Sink<'s>) -> Context<'a, K, V> {

@@ -6,10 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Instant;
 
 use jetmill_config::{InputSpec, Program, StepSpec};
+use jetmill_protocol::task::TrialMode;
 use jetmill_protocol::{AttemptId, Counters, Finding, HotKey, JobId, Phase, Profile, Progress};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use super::Sieve;
 use crate::engine::tally::Tally;
 use crate::input::{self, Piece};
 use crate::{Error, Params, Result};
@@ -31,7 +33,6 @@ pub(crate) struct TaskCounts {
 }
 
 pub(crate) struct Attempt {
-    #[allow(dead_code)]
     pub job: JobId,
     pub id: AttemptId,
     /// Known from the start of a map or a reduce.
@@ -42,6 +43,8 @@ pub(crate) struct Attempt {
     /// A local directory for temporary files.
     pub scratch: PathBuf,
     pub tallies: Tallies,
+    /// Set from the start, if the attempt is a trial.
+    pub sieve: Option<Sieve>,
     split: OnceLock<Vec<Piece>>,
     /// These count from one, so that zero can mean "none".
     piece: Tally,
@@ -77,6 +80,10 @@ struct Notes {
     phase: Option<(&'static str, Instant)>,
     doom: Option<Error>,
     kept: Vec<TempDir>,
+    /// The lines for `_bad-records/`.
+    bad_records: Vec<u8>,
+    knows_index: bool,
+    is_reused: bool,
 }
 
 impl Attempt {
@@ -103,6 +110,7 @@ impl Attempt {
             side_files,
             scratch,
             tallies,
+            sieve: None,
             split,
             piece,
             offset,
@@ -120,6 +128,44 @@ impl Attempt {
     pub(crate) fn set_split(&self, pieces: Vec<Piece>) {
         let pieces = self.split.get_or_init(|| pieces);
         self.set_input(input::describe(pieces), pieces.iter().map(Piece::len).sum());
+    }
+
+    /// The sieve, if the attempt shows what its map emits.
+    pub(crate) fn echo(&self) -> Option<&Sieve> {
+        self.sieve.as_ref().filter(|sieve| sieve.mode == TrialMode::Sample)
+    }
+
+    /// The attempt's id, for the job's own code, whose result may depend on the task's number from now on.
+    pub(crate) fn reveal_id(&self) -> AttemptId {
+        self.notes().knows_index = true;
+        self.id
+    }
+
+    pub(crate) fn knows_index(&self) -> bool {
+        self.notes().knows_index
+    }
+
+    pub(crate) fn add_bad_records(&self, lines: &[u8]) {
+        self.notes().bad_records.extend_from_slice(lines);
+    }
+
+    pub(crate) fn bad_records(&self) -> Vec<u8> {
+        self.notes().bad_records.clone()
+    }
+
+    /// Takes on what was reported by the attempt whose product this one reuses.
+    pub(crate) fn reuse(&self, counters: &Counters, earlier: Profile) {
+        let notes = &mut *self.notes();
+        notes.counters.clear();
+        for (group, name, amount) in counters.iter() {
+            notes.counters.entry(group.to_owned()).or_default().insert(name.to_owned(), amount);
+        }
+        let input = if self.split().is_empty() { earlier.input } else { notes.profile.input.clone() };
+        (notes.profile, notes.is_reused) = (Profile { input, phases: Vec::new(), ..earlier }, true);
+    }
+
+    pub(crate) fn is_reused(&self) -> bool {
+        self.notes().is_reused
     }
 
     pub(crate) fn set_input(&self, description: String, bytes: u64) {
@@ -163,7 +209,6 @@ impl Attempt {
     }
 
     /// Whatever fails from here on is the fault of the current file, but of no record that can be named.
-    #[allow(dead_code)]
     pub(crate) fn forget_record(&self) {
         self.offset.set(0);
         self.records_before_piece.set(u64::MAX);
@@ -266,6 +311,10 @@ impl Attempt {
         notes.end_phase();
         notes.phase = Some((name, Instant::now()));
         self.tallies.signs_of_life.add(1);
+    }
+
+    pub(crate) fn profile(&self) -> Profile {
+        self.notes().profile.clone()
     }
 
     pub(crate) fn take_profile(&self) -> Profile {

@@ -24,6 +24,9 @@ pub(super) fn run(
     attempt.count_engine("input_bytes", attempt.split().iter().map(Piece::len).sum());
     attempt.count_engine("map_input_records", tallies.map_input.get());
     attempt.count_engine("map_output_records", tallies.map_output.get());
+    if task.step.skip_bad_records > 0 {
+        attempt.count_engine(super::bad_records::COUNTER, 0);
+    }
     Ok(product)
 }
 
@@ -44,9 +47,13 @@ fn into_shuffle(
     attempt.check_not_doomed()?;
 
     attempt.begin_phase("sort");
-    let digest = task
-        .store
-        .write_shuffle(attempt.id, task.budget.transfer, |object| sorter.finish(object, &tallies.shuffled))?;
+    let (store, shuffled) = (task.store, &tallies.shuffled);
+    let digest = match task.is_dry() {
+        true => sorter.finish(std::io::sink(), shuffled)?,
+        false => {
+            store.write_shuffle(attempt.id, task.budget.transfer, |object| sorter.finish(object, shuffled))?
+        }
+    };
     attempt.count_engine("shuffle_bytes", tallies.shuffled.get());
     attempt.count_engine("spilled_bytes", tallies.spilled.get());
     Ok(Product::Shuffle { size: tallies.shuffled.get(), digest })

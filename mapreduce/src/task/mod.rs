@@ -1,6 +1,8 @@
 //! The inside of a task process: it runs attempts of one step, one after another, and keeps its buffers.
 
 mod attempt;
+pub(crate) mod bad_records;
+mod cache;
 mod fetch;
 mod map;
 mod merge;
@@ -11,6 +13,7 @@ mod program;
 mod reduce;
 mod sample;
 mod serve;
+mod sieve;
 mod split;
 mod store;
 #[cfg(test)]
@@ -21,16 +24,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jetmill_config::{Size, StepSpec};
-use jetmill_protocol::task::Setup;
+use jetmill_protocol::task::{Setup, Trial, TrialMode};
 use jetmill_protocol::{
     AttemptId, Failure, FailureKind, ManifestId, Outcome, Product, ShuffleSource, Success, Work,
 };
 use jetmill_storage::Store;
 
 pub(crate) use self::attempt::Attempt;
+use self::cache::{Reads, Surroundings};
 use self::plan::StoredPlan;
-pub(crate) use self::program::{Define, Program, Shape};
+pub(crate) use self::program::{Define, Lens, Program, Shape};
 pub use self::serve::serve;
+pub(crate) use self::sieve::{Fate, Sieve};
 use self::store::JobStore;
 use crate::engine::budget::Budget;
 use crate::engine::runs::Scratch;
@@ -50,6 +55,7 @@ pub(crate) struct Runner<'a> {
     plan: Option<(AttemptId, Arc<StoredPlan>)>,
     manifest: Option<(ManifestId, Arc<[ShuffleSource]>)>,
     buffers: MapBuffers,
+    surroundings: Surroundings,
 }
 
 /// What one map leaves for the next, because fresh memory is slow to touch.
@@ -67,6 +73,7 @@ struct Task<'a> {
     store: &'a JobStore,
     budget: Budget,
     scratch: Scratch<'a>,
+    surroundings: &'a Surroundings,
 }
 
 impl<'a> Task<'a> {
@@ -75,8 +82,25 @@ impl<'a> Task<'a> {
         Split { attempt: self.attempt, budget: self.budget, sample: None }
     }
 
+    fn mode(self) -> TrialMode {
+        self.attempt.sieve.as_ref().map_or(TrialMode::Real, |sieve| sieve.mode)
+    }
+
+    /// Whether the attempt must write nothing.
+    fn is_dry(self) -> bool {
+        self.mode() == TrialMode::Dry
+    }
+
+    fn is_cached(self) -> bool {
+        self.step.cache && self.mode() == TrialMode::Real
+    }
+
     fn destination(self) -> Result<Destination> {
-        let directory = self.store.output(&self.step.output.url)?;
+        let directory = match self.store.output(&self.step.output.url)? {
+            directory if self.is_dry() => directory.discarded(),
+            directory if self.is_cached() => directory.copied_to(cache::copies(self)),
+            directory => directory,
+        };
         Ok(Destination { directory, attempt: Arc::clone(self.attempt), budget: self.budget })
     }
 }
@@ -84,7 +108,7 @@ impl<'a> Task<'a> {
 impl<'a> Runner<'a> {
     pub(crate) fn new(setup: Setup, side_files: PathBuf, define: Define<'a>) -> Result<Self> {
         let store = JobStore { store: Store::at(&setup.store)?, job: setup.job };
-        let (plan, manifest, buffers) = Default::default();
+        let (plan, manifest, buffers, surroundings) = Default::default();
         Ok(Self {
             define,
             step: Arc::new(setup.step),
@@ -94,12 +118,28 @@ impl<'a> Runner<'a> {
             plan,
             manifest,
             buffers,
+            surroundings,
         })
     }
 
     pub(crate) fn attempt(&self, id: AttemptId) -> Arc<Attempt> {
-        let step = Arc::clone(&self.step);
-        Arc::new(Attempt::new(self.store.job, id, step, self.side_files.clone(), self.scratch.clone()))
+        Arc::new(self.new_attempt(id))
+    }
+
+    fn trial(&self, trial: &Trial) -> Arc<Attempt> {
+        let mut attempt = self.new_attempt(trial.assignment.ticket.attempt);
+        attempt.sieve = Some(Sieve::new(trial.selection.clone(), trial.mode));
+        Arc::new(attempt)
+    }
+
+    fn new_attempt(&self, id: AttemptId) -> Attempt {
+        Attempt::new(
+            self.store.job,
+            id,
+            Arc::clone(&self.step),
+            self.side_files.clone(),
+            self.scratch.clone(),
+        )
     }
 
     pub(crate) fn run(&mut self, attempt: &Arc<Attempt>, work: &Work) -> Outcome {
@@ -123,7 +163,12 @@ impl<'a> Runner<'a> {
                     );
                 }
                 let profile = attempt.take_profile();
-                Outcome::Succeeded(Box::new(Success { product, counters, profile, reused: false }))
+                Outcome::Succeeded(Box::new(Success {
+                    product,
+                    counters,
+                    profile,
+                    reused: attempt.is_reused(),
+                }))
             }
             Err(error) => {
                 Outcome::Failed(Failure { input: attempt.position(), ..self.failure(&error, work) })
@@ -147,6 +192,7 @@ impl<'a> Runner<'a> {
             store: &self.store,
             budget: program.budget(self.step.task.memory.0),
             scratch: Scratch { directory: &self.scratch, spilled: &tallies.spilled, merged: &tallies.merged },
+            surroundings: &self.surroundings,
         };
         let mut load_plan = |id| -> Result<_> {
             let stored = cached(&mut self.plan, id, || StoredPlan::open(task.store.plan(id)).map(Arc::new))?;
@@ -155,21 +201,35 @@ impl<'a> Runner<'a> {
         };
         let mut load_sources =
             |id| cached(&mut self.manifest, id, || Ok(task.store.manifest(id)?.sources.into()));
-        match *work {
-            Work::Prepare => prepare::run(task, program),
+        let mut product = match *work {
+            Work::Prepare => return prepare::run(task, program),
             Work::Map { plan } => {
                 let stored = load_plan(plan)?;
+                let plan = &stored.plan;
                 attempt.set_split(stored.split(attempt.id.task.index)?);
-                map::run(task, program, &stored.plan, &mut self.buffers)
+                let reads = Reads::Split { reducers: plan.counts.reducers, boundaries: &plan.boundaries };
+                cache::product(task, reads, || map::run(task, program, plan, &mut self.buffers))?
             }
             Work::Merge { plan, manifest, ref sources } => {
-                let wanted = sources.start as usize..sources.end as usize;
-                merge::run(task, load_plan(plan)?.plan.counts.reducers, &load_sources(manifest)?, wanted)
+                let (wanted, sources) =
+                    (sources.start as usize..sources.end as usize, load_sources(manifest)?);
+                let product =
+                    merge::run(task, load_plan(plan)?.plan.counts.reducers, &sources, wanted.clone())?;
+                bad_records::gather(task, &sources[wanted])?;
+                product
             }
             Work::Reduce { plan, manifest } => {
-                reduce::run(task, program, load_plan(plan)?.plan.counts.reducers, &load_sources(manifest)?)
+                let (reducers, sources) = (load_plan(plan)?.plan.counts.reducers, &*load_sources(manifest)?);
+                let reads = Reads::Partition { reducers, sources };
+                let product = cache::product(task, reads, || reduce::run(task, program, reducers, sources))?;
+                if attempt.id.task.index == 0 {
+                    bad_records::gather(task, sources)?;
+                }
+                product
             }
-        }
+        };
+        bad_records::pass_on(task, &mut product)?;
+        Ok(product)
     }
 
     fn failure(&self, error: &Error, work: &Work) -> Failure {

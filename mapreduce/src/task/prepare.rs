@@ -6,12 +6,14 @@ use std::path::Path;
 use jetmill_config::format::InputKind;
 use jetmill_config::{MAX_REDUCERS, Size};
 use jetmill_protocol::Product;
+use jetmill_protocol::task::TrialMode;
 use jetmill_storage::{Location, block_on, list_input};
+use serde_bytes::ByteBuf;
 
 use super::attempt::TaskCounts;
 use super::plan::{Plan, StoredPlan};
 use super::split::{self, Packer};
-use super::{Program, Task, sample};
+use super::{Program, Reads, Task, cache, sample};
 use crate::error::Kind;
 use crate::input::{self, Piece, Split};
 use crate::{Error, Result};
@@ -40,6 +42,13 @@ pub(super) fn run(task: Task<'_>, program: &mut dyn Program) -> Result<Product> 
     let input_bytes = files.iter().map(Piece::len).sum();
     task.attempt.set_input(format!("{} files", files.len()), input_bytes);
 
+    if task.mode() == TrialMode::Sample {
+        // One sorted part reads best, unless the job's code counts on more.
+        let fixed = program.shape(None).ok().and_then(|own| own.reducers).filter(|_| !shape.by_range);
+        let reducers = if shape.reducers == Some(0) { 0 } else { fixed.unwrap_or(1).max(1) };
+        return store_plan(task, reducers, Vec::new(), vec![files]);
+    }
+
     let split_size =
         task.step.split_size.map_or_else(|| split::default_split_size(input_bytes), |size| size.0.max(1));
     if input_bytes / split_size > MAX_SPLITS {
@@ -55,7 +64,8 @@ pub(super) fn run(task: Task<'_>, program: &mut dyn Program) -> Result<Product> 
     let mut boundaries = Vec::new();
     if shape.by_range && reducers > 1 {
         task.attempt.begin_phase("sample");
-        boundaries = sample::boundaries(task, program, &files, reducers)?;
+        let reads = Reads::Sample { files: &files, reducers };
+        boundaries = cache::boundaries(task, reads, || sample::boundaries(task, program, &files, reducers))?;
     }
 
     task.attempt.begin_phase("split");
@@ -79,9 +89,20 @@ pub(super) fn run(task: Task<'_>, program: &mut dyn Program) -> Result<Product> 
     if program.maps_largest_split_first() {
         splits.sort_by_cached_key(|split| Reverse(split.iter().map(Piece::len).sum::<u64>()));
     }
+    store_plan(task, reducers, boundaries, splits)
+}
+
+fn store_plan(
+    task: Task<'_>,
+    reducers: u32,
+    boundaries: Vec<ByteBuf>,
+    splits: Vec<Vec<Piece>>,
+) -> Result<Product> {
     let maps = splits.len() as u32;
     let plan = Plan { counts: TaskCounts { maps, reducers }, boundaries };
-    StoredPlan::write(&task.store.plan(task.attempt.id), &plan, splits)?;
+    if !task.is_dry() {
+        StoredPlan::write(&task.store.plan(task.attempt.id), &plan, splits)?;
+    }
     Ok(Product::Plan { maps, reducers })
 }
 

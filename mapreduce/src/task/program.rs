@@ -10,6 +10,7 @@ use serde_bytes::ByteBuf;
 
 use super::Attempt;
 use crate::engine::budget::Budget;
+use crate::engine::partition::Grouping;
 use crate::engine::sorter::Arrangement;
 use crate::engine::{Collect, Sorted};
 use crate::input::Split;
@@ -33,6 +34,16 @@ pub(crate) struct Shape {
     /// Whether the plan needs boundaries, from [`Program::sample`].
     pub by_range: bool,
 }
+
+/// How a job's shuffle records look from outside it.
+pub(crate) struct Lens {
+    /// The part of a key that the records of one call to the reducer share.
+    pub group: Grouping,
+    /// A key as text, with its value if one is given.
+    pub show: Box<Show>,
+}
+
+type Show = dyn Fn(&[u8], Option<&[u8]>) -> Vec<u8>;
 
 pub(crate) trait Program {
     /// How much of the task's memory the engine may take.
@@ -59,6 +70,8 @@ pub(crate) trait Program {
 
     /// How the maps' output is partitioned and combined.
     fn arrangement(&self, partitions: u32, boundaries: &[ByteBuf]) -> Arrangement;
+
+    fn lens(&self) -> Lens;
 
     /// Maps a split into the shuffle. Buffers left in `kept` are there for the process's next map.
     fn map(&mut self, split: Split<'_>, out: &mut dyn Collect, kept: &mut Option<Box<dyn Any>>)

@@ -3,6 +3,7 @@
 use jetmill_protocol::{Product, ShuffleSource, StagedFile};
 
 use super::fetch::Fetcher;
+use super::sieve::SiftedGroups;
 use super::{Attempt, Program, Task};
 use crate::Result;
 use crate::engine::block::BlockReader;
@@ -37,7 +38,13 @@ pub(super) fn run(
     let mut records = merger.finish()?;
 
     attempt.begin_phase("reduce");
-    let files = program.reduce(attempt, &mut records, task.destination()?)?;
+    let files = match &attempt.sieve {
+        Some(sieve) => {
+            let mut selected = SiftedGroups::new(&mut records, sieve, program.lens())?;
+            program.reduce(attempt, &mut selected, task.destination()?)?
+        }
+        None => program.reduce(attempt, &mut records, task.destination()?)?,
+    };
     attempt.count_engine("reduce_input_groups", tallies.groups.get());
     attempt.count_engine("reduce_input_records", tallies.reduce_input.get());
     attempt.count_engine("reduce_output_records", tallies.reduce_output.get());

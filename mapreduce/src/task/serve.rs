@@ -9,8 +9,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 use std::{env, thread};
 
-use jetmill_config::format;
-use jetmill_protocol::task::{Hello, Order, PROTOCOL_VERSION, SOCKET_VARIABLE, Update, frame, read_frame};
+use jetmill_config::{StepSpec, format};
+use jetmill_protocol::task::{
+    Hello, Order, PROTOCOL_VERSION, SOCKET_VARIABLE, TRIALS, Update, frame, read_frame,
+};
 use jetmill_protocol::{Failure, FailureKind, Outcome};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group};
@@ -71,10 +73,14 @@ fn converse(mut socket: UnixStream, define: Define<'_>) -> Result<std::convert::
     let Order::Setup(setup) = orders.recv()? else { return Err(Error::new("it sent work before the job")) };
     let mut runner = Runner::new(*setup, env::current_dir()?, define);
     loop {
-        let Order::Run(assignment) = orders.recv()? else { return Err(Error::new("it sent a second job")) };
+        let order = orders.recv()?;
         let outcome = match &mut runner {
             Ok(runner) => {
-                let attempt = runner.attempt(assignment.ticket.attempt);
+                let (attempt, assignment) = match order {
+                    Order::Run(assignment) => (runner.attempt(assignment.ticket.attempt), assignment),
+                    Order::Try(trial) => (runner.trial(&trial), trial.assignment),
+                    Order::Setup(_) => return Err(Error::new("it sent a second job")),
+                };
                 lock(&reporter).running = Some(Arc::clone(&attempt));
                 runner.run(&attempt, &assignment.work)
             }
@@ -83,7 +89,12 @@ fn converse(mut socket: UnixStream, define: Define<'_>) -> Result<std::convert::
         // What the job printed belongs in this attempt's log, not the next one's.
         let _ = io::stdout().flush();
         let mut reporter = lock(&reporter);
-        (reporter.running, reporter.reported_activity) = (None, 0);
+        reporter.reported_activity = 0;
+        if let Some(seen) =
+            reporter.running.take().and_then(|attempt| Some(attempt.sieve.as_ref()?.take_seen()))
+        {
+            reporter.socket.write_all(&frame(&Update::Seen(seen)))?;
+        }
         reporter.socket.write_all(&frame(&Update::Finished(outcome)))?;
     }
 }
@@ -91,7 +102,13 @@ fn converse(mut socket: UnixStream, define: Define<'_>) -> Result<std::convert::
 /// The optional features of a step that this program can run.
 fn capabilities() -> BTreeSet<String> {
     let parquet = cfg!(feature = "parquet").then_some(&format::PARQUET);
-    format::CAPABILITIES.iter().chain(parquet).map(ToString::to_string).collect()
+    format::CAPABILITIES
+        .iter()
+        .chain(parquet)
+        .chain(StepSpec::CAPABILITIES)
+        .chain(&[TRIALS])
+        .map(ToString::to_string)
+        .collect()
 }
 
 /// Reads orders on a thread of its own, which sees the socket close even in the middle of an attempt.

@@ -1,0 +1,179 @@
+//! A task's key: a hash of everything that decides its result.
+//!
+//! The step's spec is hashed whole, but for the fields that are blanked here. So a new field is part of every
+//! key unless someone argues it out.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, UNIX_EPOCH};
+use std::{env, fs};
+
+use jetmill_config::command::Fragment;
+use jetmill_config::{Program, StepSpec};
+use jetmill_protocol::ShuffleSource;
+use jetmill_storage::{CacheKey, Location, block_on};
+use serde::Serialize;
+use serde_bytes::ByteBuf;
+
+use crate::Result;
+use crate::input::Piece;
+use crate::task::Task;
+
+/// The coarsest step of any file system's clock.
+const COARSE_TICK: Duration = Duration::from_secs(2);
+
+/// What a task's code is run on.
+#[derive(Clone, Copy)]
+pub(in crate::task) enum Reads<'a> {
+    /// A sample of these files, to find boundaries.
+    Sample {
+        files: &'a [Piece],
+        reducers: u32,
+    },
+    Split {
+        reducers: u32,
+        boundaries: &'a [ByteBuf],
+    },
+    Partition {
+        reducers: u32,
+        sources: &'a [ShuffleSource],
+    },
+}
+
+/// `None` if some file that the task reads cannot be told from another version of itself.
+pub(super) fn of(task: Task<'_>, reads: Reads<'_>) -> Result<Option<CacheKey>> {
+    let mut key = KeyHasher(blake3::Hasher::new());
+    // Two builds of one version nearly always differ in size, and hashing the program would take too long.
+    key.add((env!("CARGO_PKG_VERSION"), fs::metadata(env::current_exe()?)?.len()))?;
+
+    let mut step = deciding_part(task.step, reads);
+    let mut outside = task.surroundings.visible_to(task, &step)?;
+    if let Program::Commands(commands) = &mut step.program {
+        for variables in [&mut commands.map.variables, &mut commands.reduce.variables] {
+            variables.retain(|name, _| outside.mentioned.contains(name));
+            for fragment in variables.values().flatten() {
+                key.add(fact(task, fragment))?;
+            }
+        }
+    }
+    outside.mentioned.clear();
+    key.add((step, outside))?;
+
+    let pieces = match reads {
+        Reads::Sample { files, reducers } => key.add(("sample", reducers)).map(|()| files)?,
+        Reads::Split { reducers, boundaries } => {
+            key.add(("map", reducers, boundaries)).map(|()| task.attempt.split())?
+        }
+        Reads::Partition { reducers, sources } => {
+            let sources: Vec<_> = sources.iter().map(|source| (source.size, source.digest)).collect();
+            key.add(("reduce", reducers, task.attempt.id.task.index, sources)).map(|()| &[][..])?
+        }
+    };
+    let mut outside_inputs = BTreeSet::new();
+    for piece in pieces {
+        let mut version = None;
+        if !task.step.after.is_empty() && !outside_inputs.contains(&piece.input) {
+            version = digest_from_earlier_step(task, piece)?;
+            outside_inputs.extend(version.is_none().then_some(piece.input));
+        }
+        let Some(version) = version.map_or_else(|| version_in_place(piece), |digest| Ok(Some(digest)))?
+        else {
+            return Ok(None);
+        };
+        // What an earlier step wrote lies under the job's id, which no result can sensibly depend on.
+        let name = piece.url().replace(&task.attempt.job.to_string(), "");
+        let input = task.attempt.input_of(piece);
+        key.add((name, version, piece.file_size(), piece.range(), &input.format, &input.mapper))?;
+        task.attempt.tallies.signs_of_life.add(1);
+    }
+    Ok(Some(CacheKey(key.0.finalize())))
+}
+
+/// The spec, without what only names things or decides how the work is cut up.
+fn deciding_part(step: &StepSpec, reads: Reads<'_>) -> StepSpec {
+    let mut step = step.clone();
+    (step.name, step.after, step.output.url) = Default::default();
+    (step.reducers, step.split_size, step.pack_files) = Default::default();
+    step.skip_bad_records = step.skip_bad_records.min(1);
+    // Each piece brings its own format. The mappers stay, for what they mention.
+    step.inputs.retain(|input| input.mapper.is_some());
+    step.inputs.iter_mut().for_each(|input| input.url.clear());
+    if matches!(reads, Reads::Partition { .. }) {
+        return step;
+    }
+    let writes_output = matches!(reads, Reads::Split { reducers: 0, .. });
+    step.reduce_files.clear();
+    if !writes_output {
+        step.output.format = Default::default();
+    }
+    if let Program::Commands(commands) = &mut step.program {
+        commands.reduce = Default::default();
+        if !writes_output {
+            commands.parts = Default::default();
+        }
+    }
+    step
+}
+
+/// What a part of a command's variable adds to all that is in the key already.
+fn fact(task: Task<'_>, fragment: &Fragment) -> String {
+    match fragment {
+        Fragment::Inherited(name) => env::var(name).unwrap_or_default(),
+        Fragment::TaskIndex(_) => task.attempt.id.task.index.to_string(),
+        Fragment::Maps => {
+            task.attempt.task_counts.get().map(|counts| counts.maps.to_string()).unwrap_or_default()
+        }
+        // No result can depend on the attempt's number and yet be the same in two runs.
+        Fragment::AttemptNumber => String::new(),
+        Fragment::Text(_)
+        | Fragment::Reducers
+        | Fragment::InputFile(_)
+        | Fragment::InputStart
+        | Fragment::InputLength => String::new(),
+    }
+}
+
+/// Known if a cached step of this job wrote the file, and its attempts agree on what they wrote.
+fn digest_from_earlier_step(task: Task<'_>, piece: &Piece) -> Result<Option<String>> {
+    let object = &piece.object;
+    let records = block_on(task.store.store.digests(task.store.job, &object.location).children())?;
+    let mut digests = BTreeSet::new();
+    for name in records.iter().map(|record| record.location.name()) {
+        // On disk, the stamp of the file that was published is its ETag.
+        let is_in_place =
+            |stamp| object.location.as_path().is_none() || object.etag.as_deref() == Some(stamp);
+        digests.extend(
+            name.split_once('.')
+                .filter(|&(_, stamp)| is_in_place(stamp))
+                .map(|(digest, _)| digest.to_owned()),
+        );
+    }
+    Ok(digests.pop_first().filter(|_| digests.is_empty()))
+}
+
+fn version_in_place(piece: &Piece) -> Result<Option<String>> {
+    let Some(etag) = piece.object.etag.as_ref().filter(|etag| !etag.is_empty()) else { return Ok(None) };
+    Ok(match &piece.object.location {
+        Location::Disk(path) => {
+            version_on_disk(&fs::metadata(path)?).map(|version| format!("{etag} {version}"))
+        }
+        Location::S3 { .. } => Some(etag.clone()),
+    })
+}
+
+/// Programs can keep a file's size and its time of modification, but not its time of change.
+pub(super) fn version_on_disk(file: &fs::Metadata) -> Option<String> {
+    let changed = UNIX_EPOCH + Duration::from_secs(file.ctime().unsigned_abs());
+    // Where times are whole seconds, a file that has just changed can change again unseen.
+    let is_settled = file.ctime_nsec() != 0 || changed.elapsed().is_ok_and(|age| age > COARSE_TICK);
+    is_settled.then(|| format!("{} {}.{}", file.ino(), file.ctime(), file.ctime_nsec()))
+}
+
+struct KeyHasher(blake3::Hasher);
+
+impl KeyHasher {
+    /// MessagePack says where each value ends, so no two lists of values hash the same bytes.
+    fn add(&mut self, value: impl Serialize) -> Result<()> {
+        Ok(rmp_serde::encode::write_named(&mut self.0, &value)?)
+    }
+}

@@ -1,0 +1,151 @@
+//! Running a task again and again on parts of its input, to find the record that makes it fail.
+//!
+//! Trials run in supervised task processes like any attempt, so a crash, a hang and excess memory are all
+//! just failures.
+
+mod search;
+mod skip;
+
+use std::sync::Arc;
+
+use jetmill_config::JobSpec;
+use jetmill_config::settings::WorkerSettings;
+use jetmill_protocol::task::{Order, Seen, Selection, Trial, TrialMode};
+use jetmill_protocol::{Assignment, Failure, FailureKind, Progress, Success, TaskKind};
+use jetmill_storage::Store;
+use tokio::sync::watch;
+
+pub use self::search::{Subject, Verdict, find_culprit};
+use crate::WorkerError;
+use crate::launch::Launcher;
+use crate::log::Log;
+use crate::process::{Observers, Purpose, TaskProcess};
+use crate::process_table::MemoryMeter;
+use crate::work_dir::WorkDir;
+
+/// What it takes to run trials with no worker. The program must hand [`crate::SUPERVISE`] to
+/// [`crate::supervise`].
+pub struct Lab {
+    launcher: Launcher,
+    meter: MemoryMeter,
+    _work_dir: WorkDir,
+}
+
+impl Lab {
+    pub fn new(settings: &WorkerSettings) -> Result<Self, WorkerError> {
+        let (launcher, _work_dir) = crate::open_launcher(settings)?;
+        Ok(Self { launcher, meter: MemoryMeter::default(), _work_dir })
+    }
+
+    /// `spec` must be valid, and have the assignment's step.
+    pub fn rig<'a>(&'a self, store: &'a Store, spec: Arc<JobSpec>, assignment: Assignment) -> Rig<'a> {
+        Rig { launcher: &self.launcher, meter: &self.meter, store, spec, assignment, process: None }
+    }
+}
+
+/// Runs one task, as often as it is asked to.
+pub struct Rig<'a> {
+    pub(crate) launcher: &'a Launcher,
+    pub(crate) meter: &'a MemoryMeter,
+    pub(crate) store: &'a Store,
+    pub(crate) spec: Arc<JobSpec>,
+    pub(crate) assignment: Assignment,
+    /// Between runs, one that is fit for the next.
+    pub(crate) process: Option<TaskProcess>,
+}
+
+/// How one run ended.
+pub struct Run {
+    pub result: Result<Box<Success>, Failure>,
+    /// A process that crashed has told nothing.
+    pub seen: Option<Seen>,
+}
+
+impl From<Failure> for Run {
+    fn from(failure: Failure) -> Self {
+        Self { result: Err(failure), seen: None }
+    }
+}
+
+impl Rig<'_> {
+    /// Runs the task on the first `records` of a sample. Also gives the end of what it printed.
+    pub async fn sample(&mut self, records: u64) -> (Run, String) {
+        let (log, progress, selection) =
+            (Log::default(), watch::Sender::default(), Selection::of(0..records));
+        let run = match self.may_skip() {
+            true => skip::run(self, selection, TrialMode::Sample, &log, &progress).await,
+            false => self.run(self.trial(selection, TrialMode::Sample), &log, &progress).await,
+        };
+        (run, log.excerpt())
+    }
+
+    /// Runs the task for its job.
+    pub(crate) async fn attempt(&mut self, log: &Log, progress: &watch::Sender<Progress>) -> Run {
+        match self.may_skip() {
+            true => skip::run(self, Selection::all(), TrialMode::Real, log, progress).await,
+            false => self.run(Order::Run(self.assignment.clone()), log, progress).await,
+        }
+    }
+
+    /// A prepare task runs the mapper too, when it samples the boundaries of ranges.
+    fn may_skip(&self) -> bool {
+        let task = self.assignment.ticket.attempt.task;
+        self.spec.steps[usize::from(task.step)].skip_bad_records > 0 && task.kind <= TaskKind::Map
+    }
+
+    /// Waits until nothing that the trials started is left.
+    pub async fn end(mut self) {
+        self.end_process().await;
+    }
+
+    fn trial(&self, selection: Selection, mode: TrialMode) -> Order {
+        Order::Try(Box::new(Trial { assignment: self.assignment.clone(), selection, mode }))
+    }
+
+    /// If the call is dropped, the rig is good only for ending.
+    async fn run(&mut self, order: Order, log: &Log, progress: &watch::Sender<Progress>) -> Run {
+        let process = match &mut self.process {
+            Some(process) => process,
+            none => match start(self.launcher, self.store, &self.spec, self.assignment.ticket.into()).await {
+                Ok(process) => none.insert(process),
+                Err(failure) => return failure.into(),
+            },
+        };
+        let result = process.run(&order, self.store, Observers { log, progress, meter: self.meter }).await;
+        let seen = process.take_seen();
+        if result.is_err() || !process.tidy().await {
+            process.collect_output(log);
+            self.end_process().await;
+        }
+        Run { result, seen }
+    }
+
+    async fn end_process(&mut self) {
+        if let Some(process) = self.process.take() {
+            process.end().await;
+        }
+    }
+}
+
+impl Subject for Rig<'_> {
+    async fn dry_run(&mut self, selection: Selection) -> Run {
+        let (log, progress) = (Log::default(), watch::Sender::default());
+        let mut run = self.run(self.trial(selection, TrialMode::Dry), &log, &progress).await;
+        if let Err(failure) = &mut run.result {
+            failure.log_tail = log.excerpt();
+        }
+        run
+    }
+}
+
+async fn start(
+    launcher: &Launcher,
+    store: &Store,
+    spec: &Arc<JobSpec>,
+    purpose: Purpose,
+) -> Result<TaskProcess, Failure> {
+    let (home, command) =
+        launcher.prepare(store, &spec.steps[usize::from(purpose.step)], purpose.reduces).await?;
+    TaskProcess::start(purpose, Arc::clone(spec), home, command)
+        .map_err(|error| Failure::new(FailureKind::Worker, format!("cannot start a task process: {error}")))
+}
