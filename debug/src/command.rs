@@ -1,0 +1,117 @@
+//! `jetmill debug`.
+
+use std::env;
+use std::ops::Range;
+use std::process::ExitCode;
+
+use jetmill_client::terminal::{print, print_json};
+use jetmill_client::{ClientError, Purpose, Result, Site, note};
+use jetmill_protocol::task::Selection;
+use jetmill_protocol::{JobId, TaskId};
+use jetmill_storage::Store;
+use jetmill_worker::{Rig, Subject};
+
+use crate::diagnosis::{Diagnosis, describe_failure, unit};
+use crate::failed_task::FailedTask;
+use crate::{interruptible, open_lab};
+
+#[derive(Debug, clap::Args)]
+pub struct DebugArgs {
+    /// The job's id, or a unique prefix of it
+    job: String,
+    /// Run the task once, on only these of its records or keys, and exit with 1 if it fails
+    #[arg(long, value_name = "N|FIRST-LAST", value_parser = parse_records, conflicts_with = "json")]
+    only: Option<Range<u64>>,
+    /// Print the findings as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl DebugArgs {
+    pub async fn run(&self, site: &Site) -> Result<ExitCode> {
+        interruptible(self.investigate(site)).await
+    }
+
+    async fn investigate(&self, site: &Site) -> Result<ExitCode> {
+        let (store, job) = self.locate(site).await?;
+        let FailedTask { spec, assignment, failure } = FailedTask::find(&store, job).await?;
+        let task = assignment.ticket.attempt.task;
+        let lab = open_lab(&site.settings)?;
+        let mut rig = lab.rig(&store, spec, assignment);
+        if let Some(records) = self.only.clone() {
+            let replayed = replay(&mut rig, task, records).await;
+            rig.end().await;
+            return replayed;
+        }
+
+        note!("task {task} of job {job} failed: {}\nrunning it again on this machine", failure.message);
+        let diagnosis = Diagnosis::make(&mut rig, task).await;
+        rig.end().await;
+        let mut diagnosis = diagnosis?;
+        if diagnosis.failure.is_some() {
+            let store = (site.is_cluster() || site.settings.store.is_some()).then_some(&store);
+            diagnosis.command = Some(reproduction(job, store, diagnosis.records.clone()));
+        }
+        if self.json { print_json(&diagnosis) } else { print(&diagnosis.to_string()) }?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// With a whole id and no cluster, nothing but the job is touched: the store may be a cluster's.
+    async fn locate(&self, site: &Site) -> Result<(Store, JobId)> {
+        if let (false, Ok(job)) = (site.is_cluster(), self.job.parse()) {
+            return Ok((site.store().await?, job));
+        }
+        let session = site.connect(Purpose::Inspect).await?;
+        session.check_store().await?;
+        Ok((session.store().clone(), session.find(&self.job).await?))
+    }
+}
+
+async fn replay(rig: &mut Rig<'_>, task: TaskId, records: Range<u64>) -> Result<ExitCode> {
+    let run = rig.dry_run(Selection::of(records.clone())).await;
+    let (unit, reached) = (unit(task), run.seen.map_or(0, |seen| seen.reached));
+    match run.result {
+        Err(failure) => Err(ClientError::Failed(describe_failure(&failure))),
+        Ok(_) if reached <= records.start => Err(ClientError::Refused(format!(
+            "task {task} has no {unit} {}: it has {reached}",
+            records.start + 1
+        ))),
+        Ok(_) => print(&format!("task {task} passed")).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+/// A line for a shell. It names the store and not the cluster, whose URL may hold a password.
+fn reproduction(job: JobId, store: Option<&Store>, records: Option<Range<u64>>) -> String {
+    let mut words = vec![env::args_os().next().unwrap_or_default().display().to_string()];
+    words.extend(["debug".into(), job.to_string()]);
+    words.extend(store.into_iter().flat_map(|store| ["--store".into(), store.root().to_string()]));
+    words.push("--only".into());
+    words.push(match records {
+        Some(Range { start, end }) if start + 1 == end => end.to_string(),
+        Some(Range { start, end }) => format!("{}-{end}", start + 1),
+        None => "1-".into(),
+    });
+    shlex::try_join(words.iter().map(String::as_str)).expect("no argument or path holds a zero byte")
+}
+
+/// Reads `N`, `FIRST-LAST` or `FIRST-`, which count from one.
+fn parse_records(text: &str) -> std::result::Result<Range<u64>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.parse::<u64>(), if last.is_empty() { Ok(u64::MAX) } else { last.parse() }) {
+        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first - 1..last),
+        _ => Err("write N, FIRST-LAST or FIRST-, counting from 1"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_count_from_one() {
+        assert_eq!(["7", "1-3", "5-"].map(parse_records), [Ok(6..7), Ok(0..3), Ok(4..u64::MAX)]);
+        for bad in ["", "0", "-3", "3-2", "1-2-3", "x"] {
+            assert!(parse_records(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Running a job's tasks on this machine with no coordinator: `jetmill debug` and `--sample`.
+
+mod command;
+mod diagnosis;
+mod failed_task;
+mod sample;
+
+use std::process::ExitCode;
+
+use jetmill_client::commands::Interrupts;
+use jetmill_client::{ClientError, Result};
+use jetmill_config::settings::Settings;
+use jetmill_worker::Lab;
+
+pub use command::DebugArgs;
+pub use sample::sample;
+
+/// What a shell reports for a program that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+fn open_lab(settings: &Settings) -> Result<Lab> {
+    Lab::new(&settings.worker).map_err(|error| ClientError::Refused(error.to_string()))
+}
+
+/// Ctrl-C drops `work`, which ends its processes and removes its directories.
+async fn interruptible(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    Interrupts::listen()?.allow(work).await.unwrap_or(Ok(INTERRUPTED.into()))
+}
+
+fn indented<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
+    lines.into_iter().map(|line| format!("\n  {line}")).collect()
+}
