@@ -49,14 +49,14 @@ impl Job {
         sequence: u64,
         cx: &mut Context,
     ) -> bool {
-        let is_reported = self.history.attempts.get(&ticket.attempt).is_some_and(|known| known.reported);
-        if is_reported || self.is_from_successor(ticket) {
-            return true;
-        }
-        if self.has_ended() || !self.history.wants(ticket) {
-            return false;
-        }
         if !self.leases.contains_key(&ticket.attempt) {
+            let is_reported = self.history.attempts.get(&ticket.attempt).is_some_and(|known| known.reported);
+            if is_reported || self.is_from_successor(ticket) {
+                return true;
+            }
+            if self.has_ended() || !self.history.wants(ticket) {
+                return false;
+            }
             self.record(
                 Record::Started { attempt: ticket.attempt, worker: worker.clone(), backup: false },
                 cx,
@@ -71,7 +71,7 @@ impl Job {
             }
             lease.progress = Progress { fraction, ..progress };
         }
-        true
+        !self.has_ended()
     }
 
     /// Whether a later coordinator started the attempt. If so, this one's next write will be fenced.
