@@ -147,10 +147,13 @@ impl JobFiles {
         if !status.resumable {
             store.delete_work(self.job).await?;
         }
-        match self.site.mode {
-            Mode::Cluster => store.active_marker(self.job).delete().await,
-            Mode::Embedded => Ok(()),
+        if self.site.mode == Mode::Cluster {
+            store.active_marker(self.job).delete().await?;
         }
+        if self.spec.steps.iter().any(|step| step.cache) {
+            store.cache().trim(self.site.settings.cache_limit).await?;
+        }
+        Ok(())
     }
 
     async fn release(&self, step: StepIndex, committed: bool, resumable: bool) -> Result<()> {
