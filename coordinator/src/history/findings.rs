@@ -4,7 +4,9 @@ use jetmill_config::Size;
 use jetmill_protocol::{Finding, Profile};
 
 const SHOWN_PER_KIND: usize = 3;
-const MAX_SHOWN: usize = 30;
+/// Each of these is input that the result lacks, so they are listed for as long as a list is of use.
+const CORRUPT_FILES_SHOWN: usize = 100;
+const MAX_SHOWN: usize = 130;
 
 /// A partition is skewed when it is this many times the mean of the others.
 const SKEW: u64 = 3;
@@ -17,7 +19,8 @@ pub(super) struct Findings(Vec<Finding>);
 impl Findings {
     pub(super) fn add(&mut self, finding: &Finding) {
         let alike = self.0.iter().filter(|known| known.kind == finding.kind).count();
-        if alike < SHOWN_PER_KIND && self.0.len() < MAX_SHOWN && !self.0.contains(finding) {
+        let shown = if finding.kind == "corrupt_file" { CORRUPT_FILES_SHOWN } else { SHOWN_PER_KIND };
+        if alike < shown && self.0.len() < MAX_SHOWN && !self.0.contains(finding) {
             self.0.push(finding.clone());
         }
     }
