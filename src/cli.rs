@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, value_parser};
 use jetmill_client::JobArgs;
-use jetmill_client::commands::{JobsArgs, LogsArgs, OneJob, WorkersArgs};
+use jetmill_client::commands::{CacheArgs, JobsArgs, LogsArgs, OneJob, WorkersArgs};
 use jetmill_config::settings::{LogFormat, Settings, WorkerSettings};
 use jetmill_config::{SettingsError, Size};
+use jetmill_debug::DebugArgs;
 use tracing::level_filters::LevelFilter;
 
 const SETTINGS_FILE: &str = "jetmill.toml";
@@ -73,6 +74,9 @@ pub enum Command {
         /// Print the job's final status as one JSON object
         #[arg(long)]
         json: bool,
+        /// Try the job on its first N records, on this machine: print what it emits, and write nothing
+        #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), conflicts_with = "http")]
+        sample: Option<u64>,
         #[command(flatten)]
         job: JobArgs,
     },
@@ -87,6 +91,9 @@ pub enum Command {
         /// Print the job's final status as one JSON object
         #[arg(long)]
         json: bool,
+        /// Try the job on its first N records, on this machine: print what it emits, and write nothing
+        #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), conflicts_with = "detach")]
+        sample: Option<u64>,
         #[command(flatten)]
         job: JobArgs,
     },
@@ -116,6 +123,12 @@ pub enum Command {
         #[command(flatten)]
         machine: MachineFlags,
     },
+    /// Run a job's failed task on this machine, and find the record that breaks it
+    #[command(after_help = "Examples:\n  jetmill debug 7k3\n  jetmill debug 7k3 --only 1042")]
+    Debug(DebugArgs),
+    /// List or clear the results that --cache has kept
+    #[command(after_help = "Examples:\n  jetmill cache\n  jetmill cache trim 2GiB")]
+    Cache(CacheArgs),
     /// List a cluster's workers
     Workers(WorkersArgs),
     /// Serve the dashboard over a store's history, or over a cluster
@@ -255,7 +268,7 @@ impl Command {
     }
 
     pub fn needs_cluster(&self) -> bool {
-        self.is_server() || matches!(self, Self::Submit { .. })
+        self.is_server() || matches!(self, Self::Submit { sample: None, .. })
     }
 }
 

@@ -20,7 +20,11 @@ impl Command {
         }
         let inspect = site.connect(Purpose::Inspect);
         match self {
-            Self::Run { job, machine, json } => {
+            Self::Run { job, json, sample: Some(records), .. }
+            | Self::Submit { job, json, sample: Some(records), .. } => {
+                return jetmill_debug::sample(job, jetmill_jobs::NAMES, records, json, &site.settings).await;
+            }
+            Self::Run { job, machine, json, sample: None } => {
                 let session = site.embed(Purpose::Run)?;
                 let draft = job.into_draft(session.store(), jetmill_jobs::NAMES).await?;
                 if machine.http.is_some() {
@@ -28,7 +32,7 @@ impl Command {
                 }
                 return Launch { json, detach: false }.submit(&session, draft).await;
             }
-            Self::Submit { job, detach, json } => {
+            Self::Submit { job, detach, json, sample: None } => {
                 let session = site.connect(Purpose::Run).await?;
                 let draft = job.into_draft(session.store(), jetmill_jobs::NAMES).await?;
                 return Launch { json, detach }.submit(&session, draft).await;
@@ -45,6 +49,8 @@ impl Command {
             }
             Self::Wait(job) => return job.wait(&inspect.await?).await,
             Self::Hadoop { args } => return hadoop::main(args, site).await,
+            Self::Debug(debug) => return debug.run(site).await,
+            Self::Cache(cache) => cache.run(&inspect.await?).await?,
             Self::Status(job) => job.status(&inspect.await?).await?,
             Self::Cancel(job) => job.cancel(&inspect.await?).await?,
             Self::Logs(logs) => logs.run(&inspect.await?).await?,

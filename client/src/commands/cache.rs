@@ -84,7 +84,8 @@ impl Listing {
         let labels: Vec<_> = stream::iter(&items).map(label).buffered(CONCURRENT_READS).try_collect().await?;
 
         let mut groups = BTreeMap::new();
-        for (item, (name, kind)) in items.iter().zip(labels).filter_map(|(item, label)| Some((item, label?))) {
+        for (item, (name, kind)) in items.iter().zip(labels).filter_map(|(item, label)| Some((item, label?)))
+        {
             let empty = Group { name: name.clone(), kind, entries: 0, bytes: 0, last_used: item.last_used };
             let group = groups.entry((name, kind)).or_insert(empty);
             (group.entries, group.bytes) = (group.entries + 1, group.bytes + item.size);

@@ -1,1 +1,0 @@
-//! Caching, debugging and skipping.
