@@ -12,7 +12,9 @@ fn with_files(sandbox: &Sandbox, directory: &str, count: u64) {
 /// Runs a job with the cache, and checks it against a run without. Returns the first's status.
 #[track_caller]
 fn checked(sandbox: &Sandbox, command: &str, output: &str) -> Value {
-    let run = |output, flags| sandbox.jetmill(format!("{command} --json --overwrite --output {output} {flags}")).succeeds();
+    let run = |output, flags| {
+        sandbox.jetmill(format!("{command} --json --overwrite --output {output} {flags}")).succeeds()
+    };
     let fresh = format!("{output}-fresh");
     let (cached, expected) = (run(output, "--cache").json(), run(&fresh, "").json());
     assert_eq!(sandbox.output(output), sandbox.output(fresh));
@@ -29,7 +31,8 @@ fn cache_files(sandbox: &Sandbox) -> Vec<String> {
 fn only_a_new_file_is_mapped_on_a_cluster() {
     for (backend, local_input) in [(Backend::Disk, true), (Backend::Minio, false), (Backend::Minio, true)] {
         let cluster = Cluster::start(backend, 2);
-        let (input, output) = if local_input { ("in".into(), "out".into()) } else { (cluster.url("in"), cluster.url("out")) };
+        let (input, output) =
+            if local_input { ("in".into(), "out".into()) } else { (cluster.url("in"), cluster.url("out")) };
         with_files(&cluster, &input, 3);
         let job = format!("submit {COMMANDS} --no-packing --reducers 2 --input {input}");
         assert_eq!(ran_and_reused(&checked(&cluster, &job, &output), "maps"), (3, 0));
@@ -50,7 +53,8 @@ fn a_change_on_the_reduce_side_runs_no_map() {
     let sandbox = Sandbox::new();
     with_files(&sandbox, "in", 3);
     sandbox.write("reduce.sh", "sort -r");
-    let job = "run --map 'test ! -e reduce.sh && awk -f map.awk' --file map.awk --input in --no-packing --slots 1";
+    let job =
+        "run --map 'test ! -e reduce.sh && awk -f map.awk' --file map.awk --input in --no-packing --slots 1";
     checked(&sandbox, &format!("{job} --reduce 'sh reduce.sh' --reduce-file reduce.sh"), "out");
 
     sandbox.write("reduce.sh", "uniq -c");
@@ -110,7 +114,8 @@ fn no_code_of_an_unchanged_step_runs() {
         let run = |last: &str| {
             sandbox.write("job.toml", pipeline(last));
             sandbox.write("calls", "");
-            let status = sandbox.jetmill("run job.toml --input in --output out --overwrite --json").succeeds().json();
+            let status =
+                sandbox.jetmill("run job.toml --input in --output out --overwrite --json").succeeds().json();
             let mut steps: Vec<_> = sandbox.read_text("calls").lines().map(str::to_owned).collect();
             steps.dedup();
             (steps, status, sandbox.output("out"))
@@ -147,11 +152,16 @@ fn a_damaged_cache_costs_time_and_is_mended() {
         bytes[20] ^= 1;
         fs::write(path, bytes).unwrap();
     };
-    let damages: [&dyn Fn(&str); 3] = [&flip, &|path| fs::write(path, "").unwrap(), &|path| fs::remove_file(path).unwrap()];
+    let damages: [&dyn Fn(&str); 3] =
+        [&flip, &|path| fs::write(path, "").unwrap(), &|path| fs::remove_file(path).unwrap()];
     checked(&sandbox, &job, "out");
-    for (damage, of_objects) in damages.into_iter().map(|damage| (damage, true)).chain([(damages[0], false)]) {
+    for (damage, of_objects) in damages.into_iter().map(|damage| (damage, true)).chain([(damages[0], false)])
+    {
         let is_object = |path: &str| path.rsplit('/').next().unwrap().contains('.');
-        cache_files(&sandbox).iter().filter(|path| is_object(path) == of_objects).for_each(|path| damage(path));
+        cache_files(&sandbox)
+            .iter()
+            .filter(|path| is_object(path) == of_objects)
+            .for_each(|path| damage(path));
         assert!(ran_and_reused(&checked(&sandbox, &job, "out"), "maps").0 > 0);
     }
     let status = checked(&sandbox, &job, "out");

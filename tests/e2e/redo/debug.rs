@@ -31,7 +31,10 @@ fn it_finds_the_record_that_breaks_a_command() {
 
     let found = diagnosis(&sandbox, &job, "choked");
     let (file, text) = (sandbox.path("in/a.txt"), "it's \x1b[2J BAD");
-    assert_eq!(found["record"], json!({"file": file, "line": 7_123, "number": null, "offset": offset, "text": text}));
+    assert_eq!(
+        found["record"],
+        json!({"file": file, "line": 7_123, "number": null, "offset": offset, "text": text})
+    );
     assert_eq!((&found["verdict"], &found["fails_alone"]), (&json!("record"), &json!(true)));
 
     let report = sandbox.jetmill(format!("debug {}", &job[..6])).succeeds();
@@ -48,7 +51,10 @@ fn it_finds_the_record_or_key_of_a_rust_job_that_ran_on_a_cluster() {
     let job = failed(&cluster, format!("submit {} --input in --output out", fragile()));
     let found = diagnosis(&cluster, &job, "SIGABRT");
     let record = &found["record"];
-    assert_eq!([&record["file"], &record["line"], &record["text"]], [&json!(cluster.path("in/a.txt")), &json!(777), &json!("now ABORT")]);
+    assert_eq!(
+        [&record["file"], &record["line"], &record["text"]],
+        [&json!(cluster.path("in/a.txt")), &json!(777), &json!("now ABORT")]
+    );
 
     cluster.write("in/a.txt", lines_with(900, &[(5, "A UNLUCKY UNLUCKY")]));
     let job = failed(&cluster, format!("submit {} --input in --output out --reducers 2", fragile()));
@@ -65,7 +71,10 @@ fn it_finds_the_key_that_breaks_a_reduce_command_in_a_later_step() {
     sandbox.write("job.toml", steps);
     let job = failed(&sandbox, "run job.toml --input in --output out");
     let found = diagnosis(&sandbox, &job, "status 4");
-    assert_eq!((&found["task"], &found["key"]["first_records"]), (&json!("s1-reduce-00000"), &json!(["w33\t10"])));
+    assert_eq!(
+        (&found["task"], &found["key"]["first_records"]),
+        (&json!("s1-reduce-00000"), &json!(["w33\t10"]))
+    );
 }
 
 #[test]
@@ -85,7 +94,10 @@ fn it_says_when_no_record_is_to_blame() {
     assert_eq!(diagnosis(&sandbox, &job, "status 6")["verdict"], "no_record");
     sandbox.jetmill(format!("debug {job}")).succeeds().prints("does not depend on any record");
 
-    let job = failed(&sandbox, format!("run --input in --output out --map 'cat {}'", sandbox.path("late").display()));
+    let job = failed(
+        &sandbox,
+        format!("run --input in --output out --map 'cat {}'", sandbox.path("late").display()),
+    );
     sandbox.write("late", "here now\n");
     sandbox.jetmill(format!("debug {job}")).succeeds().prints("does not repeat");
     sandbox.jetmill(format!("resume {job}")).succeeds();

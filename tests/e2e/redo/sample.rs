@@ -16,9 +16,12 @@ fn with_input() -> Sandbox {
 fn it_prints_what_the_first_records_become_and_writes_nothing() {
     let sandbox = with_input();
     let before = sandbox.files("..");
-    for job in [format!("run {COMMANDS} --combine sum --reducers 9"), format!("submit {} --output out", fragile())] {
+    for job in
+        [format!("run {COMMANDS} --combine sum --reducers 9"), format!("submit {} --output out", fragile())]
+    {
         let printed = sandbox.jetmill(format!("{job} --input in --sample 2 --cache")).succeeds().stdout;
-        let expected = "== map output ==\nb\t1\na\t1\nb\t1\n\n== reduce output ==\na\t1\nb\t2\n\n== counters ==\n";
+        let expected =
+            "== map output ==\nb\t1\na\t1\nb\t1\n\n== reduce output ==\na\t1\nb\t2\n\n== counters ==\n";
         assert!(printed.starts_with(expected) && printed.ends_with("lines\t2\n"), "{printed}");
     }
     assert_eq!(sandbox.files(".."), before);
@@ -33,7 +36,10 @@ fn it_follows_a_pipeline_and_leaves_its_outputs_alone() {
     sandbox.write("job.toml", steps);
     let sample = sandbox.jetmill("run job.toml --input in --sample 1 --json").succeeds().json();
     let [count, upper] = [0, 1].map(|step| &sample["steps"][step]);
-    assert_eq!([&count["reduce"], &upper["map"], &upper["reduce"]], [&json!(["a\t1", "b\t1"]), &json!(["A\t1", "B\t1"]), &json!(null)]);
+    assert_eq!(
+        [&count["reduce"], &upper["map"], &upper["reduce"]],
+        [&json!(["a\t1", "b\t1"]), &json!(["A\t1", "B\t1"]), &json!(null)]
+    );
     assert_eq!(sandbox.output("kept").text(), "from an earlier job\n");
 }
 
@@ -42,6 +48,10 @@ fn it_names_the_record_that_fails_it() {
     let sandbox = with_input();
     let job = format!("run {COMMANDS} --input in --sample 100");
     sandbox.jetmill(&job).exits(1).prints("2.txt, line 2").prints("Record: BAD PANIC").prints("choked");
-    sandbox.jetmill(format!("{job} --skip-bad-records 1")).succeeds().prints("b\t2").prints("== bad records ==");
+    sandbox
+        .jetmill(format!("{job} --skip-bad-records 1"))
+        .succeeds()
+        .prints("b\t2")
+        .prints("== bad records ==");
     sandbox.jetmill("run wordcount --input missing --sample 1").exits(2).says("missing");
 }

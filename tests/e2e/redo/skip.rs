@@ -6,7 +6,8 @@ use super::*;
 
 /// The file's name, the line and the text of each record that was set aside.
 fn set_aside(output: &Output) -> Vec<(String, u64, String)> {
-    let files = output.files.keys().filter(|name| name.starts_with("_bad-records/")).map(|name| output.file(name));
+    let files =
+        output.files.keys().filter(|name| name.starts_with("_bad-records/")).map(|name| output.file(name));
     let parse = |line: &str| {
         let record: Value = serde_json::from_str(line).unwrap();
         let name = record["file"].as_str().unwrap().rsplit('/').next().unwrap().to_owned();
@@ -29,7 +30,8 @@ fn skips_exactly(sandbox: &Sandbox, job: &str, bad: &[(usize, &str)], place: imp
     sandbox.write(place("in/a.txt"), text);
     let run = |input, output, flags: &str| {
         let (input, output) = (place(input), place(output));
-        let job = format!("{job} --input {input} --output {output} --overwrite --max-attempts 1 --json {flags}");
+        let job =
+            format!("{job} --input {input} --output {output} --overwrite --max-attempts 1 --json {flags}");
         (sandbox.jetmill(job).succeeds().json()["counters"].take(), sandbox.output(output))
     };
     let (mut clean_counters, clean) = run("clean", "expected", "");
@@ -82,9 +84,14 @@ fn one_more_than_the_limit_fails_the_job() {
     sandbox.write("map.awk", MAPPER);
     ["a", "b", "c"].iter().for_each(|name| sandbox.write(format!("in/{name}"), "fine\nBAD\n"));
     let job = format!("run {COMMANDS} --input in --output out --json --cache");
-    sandbox.jetmill(format!("{job} --skip-bad-records 2")).exits(1).says("--skip-bad-records 2").says("in/c, line 2");
+    sandbox
+        .jetmill(format!("{job} --skip-bad-records 2"))
+        .exits(1)
+        .says("--skip-bad-records 2")
+        .says("in/c, line 2");
 
-    let spread = sandbox.jetmill(format!("{job} --skip-bad-records 2 --no-packing")).exits(1).says("3 records");
+    let spread =
+        sandbox.jetmill(format!("{job} --skip-bad-records 2 --no-packing")).exits(1).says("3 records");
     sandbox.jetmill(format!("resume {}", spread.json()["id"].as_str().unwrap())).exits(1).says("3 records");
     assert!(sandbox.output("out").parts().is_empty());
 
@@ -109,15 +116,26 @@ fn records_that_hang_or_cannot_be_read_are_set_aside() {
     let sandbox = Sandbox::new();
     sandbox.write("hang.txt", "a\nhang\n");
     let map = "'while read l; do [ $l = hang ] && sleep 600; echo $l; done'";
-    sandbox.jetmill(format!("run --map {map} --input hang.txt --output hung --skip-bad-records 1 --task-timeout 2s")).succeeds();
+    sandbox
+        .jetmill(format!(
+            "run --map {map} --input hang.txt --output hung --skip-bad-records 1 --task-timeout 2s"
+        ))
+        .succeeds();
     assert_eq!(set_aside(&sandbox.output("hung")), expected("hang.txt", &[(2, "hang")]));
 
     sandbox.write("rows.csv", "x,y\n1,2\n3,4,5\n6,7\n");
-    sandbox.jetmill("run --map cat --input rows.csv --input-format csv --output rows --skip-bad-records 1").succeeds();
-    assert_eq!((sandbox.output("rows").sorted_lines().len(), set_aside(&sandbox.output("rows"))[0].1), (2, 3));
+    sandbox
+        .jetmill("run --map cat --input rows.csv --input-format csv --output rows --skip-bad-records 1")
+        .succeeds();
+    assert_eq!(
+        (sandbox.output("rows").sorted_lines().len(), set_aside(&sandbox.output("rows"))[0].1),
+        (2, 3)
+    );
 
     sandbox.write("bytes.txt", b"a\nb\xff\n");
-    sandbox.jetmill(format!("run {} --input bytes.txt --output bytes --skip-bad-records 1", fragile())).succeeds();
+    sandbox
+        .jetmill(format!("run {} --input bytes.txt --output bytes --skip-bad-records 1", fragile()))
+        .succeeds();
     assert!(sandbox.output("bytes").file("_bad-records/part-0-00000").contains(r#""base64":"Yv8=""#));
 }
 
