@@ -10,9 +10,9 @@ use crate::engine::Collect;
 use crate::engine::table::Table;
 use crate::engine::tally::Tally;
 use crate::input::Piece;
-use crate::output::Output;
+use crate::output::{self, Output};
 use crate::task::Attempt;
-use crate::{AsKey, AsValue, Error, Key, Params, Result, Value, key, value};
+use crate::{AsKey, AsValue, Bytes, Error, Key, Params, Result, Value, key, value};
 
 /// Takes the keys `K` and values `V` that a mapper or reducer emits, and tells it about its task.
 pub struct Context<'a, K, V> {
@@ -21,6 +21,8 @@ pub struct Context<'a, K, V> {
     /// Only ever in front of [`Sink::Encoded`].
     pub(crate) table: Option<Table<V>>,
     sink: Sink<'a>,
+    /// In a unit test, takes the name and the line of each record for a named output.
+    pub(crate) named: Option<Vec<(String, Bytes)>>,
     key: Vec<u8>,
     value: Vec<u8>,
     keys: PhantomData<fn(K)>,
@@ -38,7 +40,16 @@ impl<'a, K: Key, V: Value> Context<'a, K, V> {
             Sink::Encoded(out) => Sink::Encoded(out),
             Sink::Output(output) => Sink::Output(output),
         };
-        Self { attempt, emitted, table: None, sink, key: Vec::new(), value: Vec::new(), keys: PhantomData }
+        Self {
+            attempt,
+            emitted,
+            table: None,
+            named: None,
+            sink,
+            key: Vec::new(),
+            value: Vec::new(),
+            keys: PhantomData,
+        }
     }
 
     /// Emits a record. Both parts may be borrowed: see [`AsKey`] and [`AsValue`].
@@ -73,9 +84,13 @@ impl<'a, K, V> Context<'a, K, V> {
     /// leave the output directory is an error. After an error the attempt fails, even if it is ignored.
     pub fn emit_to(&mut self, name: &str, key: impl Serialize, value: impl Serialize) -> Result<()> {
         self.emitted.add(1);
-        let written = match &mut self.sink {
-            Sink::Output(output) => output.write_to(name.as_bytes(), &key, &value),
-            Sink::Encoded(_) => Err(Error::permanent(
+        let written = match (&mut self.sink, &mut self.named) {
+            (Sink::Output(output), _) => output.write_to(name.as_bytes(), &key, &value),
+            (Sink::Encoded(_), Some(named)) => {
+                let mut line = Vec::new();
+                output::as_text(&key, &value, &mut line).map(|()| named.push((name.to_owned(), line.into())))
+            }
+            (Sink::Encoded(_), None) => Err(Error::permanent(
                 "only a reducer, or the mapper of a map-only job, can write a named output, \
                  and only in one of jetmill's own formats",
             )),

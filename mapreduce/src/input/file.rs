@@ -60,7 +60,8 @@ impl InputFile {
 
     /// What follows the last dot of its name, in lower case, once a compression's extension is taken off.
     pub(super) fn extension(&self) -> String {
-        let mut extensions = self.url().rsplit('/').take(1).flat_map(|name| name.rsplit('.'));
+        let name = self.url().rsplit('/').next().unwrap_or_default();
+        let mut extensions = name.split_once('.').into_iter().flat_map(|(_, rest)| rest.rsplit('.'));
         extensions.nth(self.compression().is_some().into()).unwrap_or_default().to_ascii_lowercase()
     }
 

@@ -85,7 +85,6 @@ impl Output {
     }
 
     /// Writes the line that `pieces` make up. Other formats than text take its fields, or its JSON object.
-    #[allow(dead_code)]
     #[inline]
     pub(crate) fn write_line(&mut self, pieces: &[&[u8]]) -> Result<()> {
         encode_line(&mut self.rows, pieces, &mut self.buffer)?;
@@ -103,7 +102,6 @@ impl Output {
     }
 
     /// Like [`write_line`](Self::write_line), to the named output.
-    #[allow(dead_code)]
     pub(crate) fn write_line_to(&mut self, name: &[u8], pieces: &[&[u8]]) -> Result<()> {
         self.named.add(name, |out| encode_line(&mut self.rows, pieces, out))
     }

@@ -4,7 +4,8 @@ use std::mem;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::format::{Parsed, StrftimeItems};
+use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use jetmill_config::format::{self, ColumnType};
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int32Type, Int64Type};
@@ -177,12 +178,16 @@ fn parse<T: std::str::FromStr>(cell: Cell<'_>) -> Option<T> {
 
 /// ISO 8601, with a space or a `T`. A time with no offset is UTC.
 fn microseconds(cell: Cell<'_>) -> Option<i64> {
-    let local = || {
-        let text = str::from_utf8(cell.text).ok()?.trim_ascii();
-        let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
-        Some(NaiveDateTime::new(date.parse().ok()?, time.parse::<NaiveTime>().ok()?).and_utc())
-    };
-    local().or_else(|| parse(cell)).map(|time: DateTime<chrono::Utc>| time.timestamp_micros())
+    let text = str::from_utf8(cell.text).ok()?.trim_ascii();
+    let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
+    let (time, zone) = time.split_at(time.find(['+', '-', 'Z', 'z']).unwrap_or(time.len()));
+    let mut offset = Parsed::new();
+    if !zone.is_empty() {
+        // This takes `Z`, `+02`, `+0200` and `+02:00`.
+        chrono::format::parse(&mut offset, zone, StrftimeItems::new("%#z")).ok()?;
+    }
+    let local = NaiveDateTime::new(date.parse().ok()?, time.trim_ascii_end().parse().ok()?);
+    Some(local.and_utc().timestamp_micros() - i64::from(offset.offset().unwrap_or(0)) * 1_000_000)
 }
 
 fn days(cell: Cell<'_>) -> Option<i32> {
@@ -243,5 +248,20 @@ impl Chunk<'_> {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn timestamps_are_read_as_databases_and_languages_print_them() {
+        let read =
+            |text: &str| microseconds(Cell { name: b"", kind: FieldKind::Text, text: text.as_bytes() });
+        let same =
+            ["1970-01-02", "1970-01-02T00:00:00Z", "1970-01-02 02:00:00+02", "1970-01-01 18:30:00.0 -05:30"];
+        assert_eq!(same.map(read), [Some(86_400_000_000); 4]);
+        assert_eq!(["02/01/1970", "1970-01-02 00:00 CET", "1970-01-02 25:00"].map(read), [None; 3]);
     }
 }

@@ -22,7 +22,7 @@ pub(crate) const fn attempt_id(kind: TaskKind, index: u32) -> AttemptId {
     AttemptId { task: TaskId { step: 0, kind, index }, epoch: 0, number: 0 }
 }
 
-pub(super) fn step(input: &str, output: &str) -> StepSpec {
+pub(crate) fn step(input: &str, output: &str) -> StepSpec {
     let program = Program::BuiltIn { name: String::new() };
     StepSpec::new("test", program, vec![InputSpec::new(input)], OutputSpec::new(output))
 }

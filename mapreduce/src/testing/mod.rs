@@ -35,6 +35,7 @@ pub struct Driver {
     reducers: Option<u32>,
     split_size: Option<u64>,
     counters: Counters,
+    named: Vec<(String, Bytes)>,
 }
 
 impl Driver {
@@ -111,7 +112,8 @@ impl Driver {
     }
 
     /// Runs a whole job on the real engine, in a temporary directory. `files` are the names and contents
-    /// of its input. Returns the contents of its parts, in order.
+    /// of its input. Returns the contents of its parts, in order: each task's own, then those of its named
+    /// outputs.
     pub fn run<'a>(
         &mut self,
         define: impl Fn(&Params) -> Result<Job>,
@@ -127,6 +129,12 @@ impl Driver {
     /// A counter's total over all that this driver has run.
     pub fn counter(&self, group: &str, name: &str) -> i64 {
         self.counters.get(group, name).unwrap_or(0)
+    }
+
+    /// What [`map`](Self::map) and [`reduce`](Self::reduce) have written to a named output, as lines of
+    /// text without their endings.
+    pub fn named_output(&self, name: &str) -> Vec<Bytes> {
+        self.named.iter().filter(|(other, _)| other == name).map(|(_, line)| line.clone()).collect()
     }
 
     fn describe(&self, step: &mut StepSpec) {
@@ -148,10 +156,10 @@ impl Driver {
             attempt.set_split(vec![Piece::imaginary(self.input_file.as_deref().unwrap_or("input"), 0)]);
         }
         let mut emitted = Encoded::default();
-        let result = run(
-            &attempt,
-            &mut Context::new(&attempt, &attempt.tallies.map_output, Sink::Encoded(&mut emitted)),
-        );
+        let mut cx = Context::new(&attempt, &attempt.tallies.map_output, Sink::Encoded(&mut emitted));
+        cx.named = Some(Vec::new());
+        let result = run(&attempt, &mut cx);
+        self.named.extend(cx.named.unwrap_or_default());
         self.counters.add_all(&attempt.counters());
         attempt.check_not_doomed().and(result)?;
         emitted.decode()

@@ -1,6 +1,6 @@
 //! Noticing, from its first rows, that a file needs an option that it was not given.
 //!
-//! Nothing is ever guessed: a file either reads as it was described, or is refused with the option to add.
+//! No option is guessed: a file either reads as it was described, or is refused with the option to add.
 
 use std::collections::BTreeMap;
 
@@ -40,6 +40,16 @@ pub(super) fn check(sample: &[u8], options: &CsvInput, lines_before: u64) -> Res
         header.used,
         above + 1,
     )))
+}
+
+/// Whether the header is typed as `id, name, city`, which shows that such spaces are only for looks.
+pub(super) fn has_spaced_header(sample: &[u8], options: &CsvInput) -> bool {
+    let header = sample.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+    let mut names = header.split(|&byte| byte == options.delimiter);
+    // The only delimiter of `"last, first"` is inside its quotes.
+    let is_open = names.next().is_some_and(|first| memchr::memchr_iter(b'"', first).count() % 2 == 1);
+    let mut later = names.filter(|name| !name.is_empty()).peekable();
+    !is_open && later.peek().is_some() && later.all(|name| name.starts_with(b" "))
 }
 
 /// The first rows that are not blank, as one delimiter divides them.

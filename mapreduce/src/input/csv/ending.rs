@@ -15,8 +15,10 @@ use crate::{Error, Result};
 const NO_QUOTING: &str = "if quotes are plain characters in this file, give --csv-quotes none";
 
 pub(in crate::input) struct RowEnding {
-    pub delimiter: u8,
-    pub quoting: Quoting,
+    delimiter: u8,
+    quoting: Quoting,
+    /// Whether spaces after a delimiter are no part of the field.
+    is_spaced: bool,
     state: State,
     has_text_after_quote: bool,
 }
@@ -30,8 +32,13 @@ enum State {
 }
 
 impl RowEnding {
-    pub(super) fn new(delimiter: u8, quoting: Quoting) -> Self {
-        Self { delimiter, quoting, state: State::Plain, has_text_after_quote: false }
+    pub(super) fn new(delimiter: u8, quoting: Quoting, is_spaced: bool) -> Self {
+        Self { delimiter, quoting, is_spaced, state: State::Plain, has_text_after_quote: false }
+    }
+
+    fn is_at_field_start(&self, before: &[u8]) -> bool {
+        let last = before.iter().rfind(|&&byte| !(self.is_spaced && byte == b' '));
+        last.is_none_or(|&byte| byte == self.delimiter)
     }
 
     /// Checks the row that was found last.
@@ -75,7 +82,7 @@ impl Ending for RowEnding {
                     State::Plain
                 }
                 // A quote in the middle of a field, as in 5" nails, is a plain character.
-                (State::Plain, _) if at > 0 && bytes[at - 1] != self.delimiter => State::Plain,
+                (State::Plain, _) if !self.is_at_field_start(&bytes[..at]) => State::Plain,
                 (State::Plain, _) if self.quoting == Quoting::None => State::Plain,
                 (State::Plain, _) => State::Quoted,
             };

@@ -32,6 +32,8 @@ const COPIES: usize = 3;
 pub(super) struct CsvRows {
     attempt: Arc<Attempt>,
     options: CsvInput,
+    /// Whether spaces after a delimiter are no part of the field.
+    is_spaced: bool,
     text: Text<RowEnding>,
     parser: csv_core::Reader,
     field: Vec<u8>,
@@ -48,23 +50,36 @@ impl CsvRows {
     pub(super) fn open(file: InputFile, range: Range<u64>, mut options: CsvInput) -> Result<Self> {
         let limit = file.budget.record / COPIES;
         let from_start = if range.start == 0 { file.duplicate() } else { file.reopen(false) };
-        let by_line = RowEnding::new(options.delimiter, Quoting::None);
+        let by_line = RowEnding::new(options.delimiter, Quoting::None, false);
         let mut text = Text::open(from_start, 0..file.size(), by_line, limit)?;
         let lines_before = pass_preamble(&mut text, &mut options)?;
+        let sample = text.lines.peek(advice::SAMPLE_BYTES)?;
         if options.columns.is_empty() {
-            advice::check(text.lines.peek(advice::SAMPLE_BYTES)?, &options, lines_before)?;
+            advice::check(sample, &options, lines_before)?;
         }
+        let is_spaced = options.columns.is_empty() && advice::has_spaced_header(sample, &options);
         let (delimiter, quoting) = (options.delimiter, options.quoting);
-        text.lines.ending = RowEnding::new(delimiter, quoting);
+        text.lines.ending = RowEnding::new(delimiter, quoting, is_spaced);
         let parser =
             csv_core::ReaderBuilder::new().delimiter(delimiter).quoting(quoting != Quoting::None).build();
         let (field, row, is_sound, header, width, names) = Default::default();
         let attempt = Arc::clone(&file.attempt);
-        let mut rows = Self { attempt, options, text, parser, field, row, is_sound, header, width, names };
+        let mut rows =
+            Self { attempt, options, is_spaced, text, parser, field, row, is_sound, header, width, names };
         rows.read_header().map_err(|error| error.context("in the header"))?;
 
+        let mut inner_names = rows.header.iter().take(rows.width).skip(1);
+        if range.start == 0 && inner_names.any(|name| name.trim().is_empty()) {
+            let message = format!(
+                "the header of {} leaves columns unnamed, so they are named columnN. If the real header is \
+                 below it, give --csv-skip-rows",
+                file.url()
+            );
+            rows.attempt.note_finding("unnamed_columns", message);
+        }
+
         if range.start > rows.text.lines.position() {
-            rows.text = Text::open(file, range, RowEnding::new(delimiter, quoting), limit)?;
+            rows.text = Text::open(file, range, RowEnding::new(delimiter, quoting, is_spaced), limit)?;
         } else if range.end < file.size() {
             rows.text.lines.end = range.end;
         }
@@ -143,6 +158,9 @@ impl CsvRows {
         self.parser.reset();
         self.row.clear();
         while self.row.len() <= MAX_COLUMNS {
+            if self.is_spaced && len == 0 {
+                rest = &rest[rest.iter().take_while(|&&byte| byte == b' ').count()..];
+            }
             let (result, read, written) = self.parser.read_field(rest, &mut self.field[len..]);
             (rest, len) = (&rest[read..], len + written);
             match result {
