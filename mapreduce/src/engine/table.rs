@@ -26,7 +26,10 @@ const MAX_STAGED: usize = 32 << 10;
 /// The guess at how many bytes of heap a value takes for each byte of its encoding.
 const HEAP_PER_ENCODED_BYTE: usize = 16;
 
-/// After filling up with keys that rarely repeat, the table lets this many times as many records go by.
+/// A table with fewer keys fits in the cache, so it costs little even if they never repeat.
+const MIN_KEYS_TO_JUDGE: usize = 1 << 15;
+
+/// On finding that keys rarely repeat, the table lets this many times as many records go by.
 const STEP_ASIDE: u64 = 8;
 
 /// A key of up to 15 bytes is in `low` and `high`, whose top byte is its length plus one. For a longer
@@ -249,16 +252,30 @@ impl<V: Value> Table<V> {
     /// Leaves room for another batch.
     fn make_room(&mut self, out: &mut dyn Collect) -> Result<()> {
         let count = self.memory.slots.len();
-        if self.keys > count / 2 && 3 * count * size_of::<Option<Slot<V>>>() <= self.budget / 3 * 2 {
+        let mut hopeless = false;
+        if self.keys > count / 2 && 2 * count <= self.max_slots() {
+            let too_many = self.estimate_of_all_keys() > 4 * self.max_slots() as u64;
+            hopeless = self.keys >= MIN_KEYS_TO_JUDGE && too_many;
             self.grow();
         }
-        if self.keys > self.memory.slots.len() / 4 * 3 || self.is_heavy() {
+        if hopeless || self.keys > self.memory.slots.len() / 4 * 3 || self.is_heavy() {
             if self.taken < self.keys as u64 / 4 * 5 {
                 self.aside = self.taken * STEP_ASIDE;
             }
             self.drain(out)?;
         }
         Ok(())
+    }
+
+    fn max_slots(&self) -> usize {
+        self.budget / 9 * 4 / size_of::<Option<Slot<V>>>()
+    }
+
+    /// By the birthday problem, `k` draws from `n` keys repeat about `k * k / 2n` times. Keys that come in
+    /// a long cycle fool this, but only until the table has grown to hold the cycle.
+    fn estimate_of_all_keys(&self) -> u64 {
+        let repeats = self.taken - self.keys as u64;
+        self.taken.saturating_mul(self.taken) / (2 * repeats + 1)
     }
 
     fn grow(&mut self) {

@@ -1,5 +1,6 @@
 //! Sorting, spilling, combining and merging against a list in memory, with buffers small enough to overflow.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::rc::Rc;
@@ -210,4 +211,20 @@ fn the_digest_tells_outputs_apart() {
     let digest = |value: &str| bench.map_records(&[(b"key".into(), value.into())]).1;
     assert_eq!(digest("one"), digest("one"));
     assert_ne!(digest("one"), digest("two"));
+}
+
+#[test]
+fn the_table_steps_aside_for_distinct_keys_and_comes_back_for_repeated_ones() {
+    let mut table = Table::new(TableMemory::default(), Rc::new(|sum: &mut u64, n| *sum += n), 64 << 20);
+    let (passed, total) = (Cell::new(0), Cell::new(0));
+    let mut out = |_: &[u8], count: &[u8]| {
+        passed.update(|passed| passed + 1);
+        value::decode(count).map(|count: u64| total.update(|total| total + count))
+    };
+    (0..50_000u32).for_each(|key| table.add(&key.to_be_bytes(), 1, &mut out).unwrap());
+    assert_eq!(passed.get(), 50_000);
+    (0..1_000_000).for_each(|_| table.add(b"same", 1, &mut out).unwrap());
+    table.finish(&mut out).unwrap();
+    assert!(passed.get() < 400_000, "{} records were not combined", passed.get());
+    assert_eq!(total.get(), 1_050_000);
 }
