@@ -63,6 +63,15 @@ def shapes(bench: Bench) -> Iterator[Figure]:
     yield ratio("`wordcount` of distinct words, against `sort` of them", costs["wordcount"], costs["sort"], 2)
 
 
+def bounded(bench: Bench) -> Iterator[Figure]:
+    job: Command = ["sort", "--task-memory", "64MiB", "--slots", 1, "--reducers", 1]
+    for shape in ("equal", "random"):
+        cost = bench.once(bench.embedded(job, data.records(bench.data, bench.size, shape)))
+        title = f"`sort` of {shape} lines, through one reducer of 64 MiB"
+        measured = f"{cost.peak_bytes / 2**20:.0f} MiB in all, {cost.seconds:.1f} s"
+        yield Figure(title, measured, "under 64 MiB", cost.peak_bytes < 64 << 20)
+
+
 def tiny(bench: Bench) -> Iterator[Figure]:
     command = bench.embedded(["wordcount"], data.text(bench.data, 10_000))
     seconds = compare(replace(bench, repeats=5 * bench.repeats), {"tiny": command})["tiny"].seconds
@@ -115,4 +124,4 @@ def rerun(bench: Bench) -> Iterator[Figure]:
     )
 
 
-TARGETS = {"scaling": scaling, "shapes": shapes, "tiny": tiny, "rerun": rerun}
+TARGETS = {"scaling": scaling, "shapes": shapes, "bounded": bounded, "tiny": tiny, "rerun": rerun}
