@@ -56,9 +56,11 @@ class Bench:
         return path
 
     def environment(self) -> dict[str, str]:
-        """Without the caller's own cluster, store and cloud account."""
+        """Without the caller's own cluster, store, cloud account and Python settings."""
         kept = {
-            name: value for name, value in os.environ.items() if not name.startswith(("JETMILL_", "AWS_"))
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("JETMILL_", "AWS_", "PYTHON"))
         }
         return kept | {
             "JETMILL_STORE": str(self.directory / "store"),
