@@ -10,7 +10,7 @@ fn example_job(sandbox: &Sandbox, job: &str, runner: &str) -> Cmd {
     let examples = sandbox.command("python3").args(["-c", find]).succeeds().stdout;
     let documents = sandbox.files(format!("{examples}/docs-to-classify"));
     // A few are enough, and each costs a start of Python in both runners.
-    let documents = documents.iter().step_by(4).map(|name| format!("{examples}/docs-to-classify/{name}"));
+    let documents = documents.iter().step_by(6).map(|name| format!("{examples}/docs-to-classify/{name}"));
     sandbox
         .command("python3")
         .line(format!("{examples}/{job} --no-conf --no-bootstrap-mrjob {runner}"))
@@ -20,7 +20,9 @@ fn example_job(sandbox: &Sandbox, job: &str, runner: &str) -> Cmd {
 #[track_caller]
 fn agrees(sandbox: &Sandbox, job: &str) -> Finished {
     let sorted = |finished: &Finished| {
-        let mut lines: Vec<_> = finished.stdout.lines().map(str::to_owned).collect();
+        // Hadoop adds a tab to a line that has none, and the local runner does not.
+        let lines = finished.stdout.lines().map(|line| line.strip_suffix('\t').unwrap_or(line));
+        let mut lines: Vec<_> = lines.map(str::to_owned).collect();
         lines.sort();
         lines
     };
@@ -43,6 +45,7 @@ fn counting_jobs_agree() {
 fn jobs_with_filters_agree() {
     let sandbox = Sandbox::new();
     agrees(&sandbox, "mr_grep.py -e the");
+    agrees(&sandbox, "mr_log_sampler.py --sample-size 100000");
     agrees(&sandbox, "mr_words_containing_u_freq_count.py");
 }
 
@@ -60,6 +63,20 @@ fn a_job_that_fetches_whole_files_agrees() {
 fn a_job_with_steps_and_files_agrees_on_a_cluster_and_shows_counters() {
     let finished = agrees(&Cluster::start(Backend::Minio, 1), "mr_most_used_word.py");
     finished.says("map 100% reduce 100%").says("Counters: ").says("Map input records=");
+}
+
+#[test]
+fn a_job_sees_its_input_file_and_shows_its_own_counters() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lines.txt", "a\nb\n");
+    let job = "from mrjob.examples.mr_count_lines_by_file import MRCountLinesByFile\n\
+               class Job(MRCountLinesByFile):\n \
+               def mapper_final(self): self.increment_counter('Files', 'Read in full', 7)\n\
+               if __name__ == '__main__': Job.run()\n";
+    sandbox.write("job.py", job);
+    let finished =
+        sandbox.command("python3").line(format!("job.py --no-conf {ON_JETMILL} lines.txt")).succeeds();
+    finished.prints("/lines.txt\"\t2\n").says("\tFiles\n\t\tRead in full=7");
 }
 
 #[test]

@@ -16,11 +16,11 @@ use crate::{Blobs, ClientError, Draft, Result, Site};
 
 const DEFAULT_BLOCK: u64 = 128 << 20;
 
-pub(super) async fn draft(options: Options, site: &Site) -> Result<Draft> {
+pub(super) async fn draft(options: &Options, site: &Site) -> Result<Draft> {
     let (id, properties) = (JobId::random(), &options.properties);
     let paths = Paths::new(site, properties);
     let mut blobs = Blobs::default();
-    let files = ship(&options, &paths, &mut blobs).await?;
+    let files = ship(options, &paths, &mut blobs).await?;
 
     let input = formats::input(properties)?;
     let recursive = properties.flag("mapreduce.input.fileinputformat.input.dir.recursive", false);
@@ -33,11 +33,11 @@ pub(super) async fn draft(options: Options, site: &Site) -> Result<Draft> {
     }
     spellings.push(("/".into(), "file:/".into()));
     let output = paths.resolve(&options.output).await?.location.to_string();
-    let output = OutputSpec { format: formats::output(&options)?, ..OutputSpec::new(output) };
+    let output = OutputSpec { format: formats::output(options)?, ..OutputSpec::new(output) };
 
     let reducers = properties.number("mapreduce.job.reduces")?.unwrap_or(1);
     let reducers = if options.reducer.as_deref() == Some("NONE") { 0 } else { reducers };
-    let mut commands = commands::translate(&options, &input, &files, reducers)?;
+    let mut commands = commands::translate(options, &input, &files, reducers)?;
     let name = properties.get_or("mapreduce.job.name", "streamjob");
     let settings = [
         ("mapreduce.job.name", name.clone()),
@@ -46,8 +46,8 @@ pub(super) async fn draft(options: Options, site: &Site) -> Result<Draft> {
         ("mapreduce.output.fileoutputformat.outputdir", options.output.clone()),
     ];
     let input_file = Fragment::InputFile(spellings);
-    commands.map.variables = environment::variables(&options, &settings, id, Side::Map, &input_file)?;
-    commands.reduce.variables = environment::variables(&options, &settings, id, Side::Reduce, &input_file)?;
+    commands.map.variables = environment::variables(options, &settings, id, Side::Map, &input_file)?;
+    commands.reduce.variables = environment::variables(options, &settings, id, Side::Reduce, &input_file)?;
 
     let mut step = StepSpec::new("streaming", Program::Commands(Box::new(commands)), inputs, output);
     (step.reducers, step.pack_files, step.files) = (Some(reducers), false, files);

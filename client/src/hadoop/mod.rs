@@ -65,10 +65,9 @@ pub async fn main(args: Vec<OsString>, site: &Site) -> Result<ExitCode> {
 
 async fn stream(args: &[&str], site: &Site) -> Result<ExitCode> {
     let Some(options) = Options::parse(args)? else { return show(options::USAGE) };
-    let background = options.background;
-    let draft = job::draft(options, site).await?;
+    let draft = job::draft(&options, site).await?;
     let session = site.connect(Purpose::Run).await?;
-    monitor::run(&session, draft, background).await
+    monitor::run(&session, draft, &options).await
 }
 
 fn show(text: &str) -> Result<ExitCode> {

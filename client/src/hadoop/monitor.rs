@@ -10,6 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::environment::job_number;
 use super::log;
+use super::options::Options;
 use crate::{ClientError, Draft, Result, Session};
 
 const FRAMEWORK: &str = "Map-Reduce Framework";
@@ -28,7 +29,7 @@ const COUNTERS: [(&str, &str, &str); 10] = [
     ("output_bytes", "File Output Format Counters", "Bytes Written"),
 ];
 
-pub(super) async fn run(session: &Session, draft: Draft, background: bool) -> Result<ExitCode> {
+pub(super) async fn run(session: &Session, draft: Draft, options: &Options) -> Result<ExitCode> {
     let (job, number) = (draft.id, job_number(draft.id));
     let output = Location::parse(&draft.spec.steps[0].output.url)?;
     let submitted = session.submit(draft).await?;
@@ -39,9 +40,9 @@ pub(super) async fn run(session: &Session, draft: Draft, background: bool) -> Re
     log::info(format_args!("Submitted application application_{number}"));
     log::info(format_args!("Running job: job_{number}"));
     log::info(format_args!("jetmill knows this job as {job}"));
-    if background && session.is_embedded() {
+    if options.background && session.is_embedded() {
         log::warn("-background needs a cluster: this job runs in this process");
-    } else if background && !submitted.state.has_ended() {
+    } else if options.background && !submitted.state.has_ended() {
         log::info("Job is running in background.");
         return Ok(ExitCode::SUCCESS);
     }
@@ -62,7 +63,7 @@ pub(super) async fn run(session: &Session, draft: Draft, background: bool) -> Re
     {
         log::warn(format_args!("_SUCCESS still lists the parts: {error}"));
     }
-    conclude(&status, &number)
+    conclude(&status, &number, &options.output)
 }
 
 /// jetmill's `_SUCCESS` lists the parts. Scripts that run `cat out/*` count on Hadoop's, which is empty.
@@ -100,7 +101,7 @@ impl Progress {
     }
 }
 
-fn conclude(status: &JobStatus, number: &str) -> Result<ExitCode> {
+fn conclude(status: &JobStatus, number: &str, output: &str) -> Result<ExitCode> {
     status.findings.iter().for_each(|finding| log::warn(&finding.message));
     match (status.state, &status.error) {
         (JobState::Succeeded, _) => log::info(format_args!("Job job_{number} completed successfully")),
@@ -115,7 +116,7 @@ fn conclude(status: &JobStatus, number: &str) -> Result<ExitCode> {
         log::error("Job not successful!");
         return Ok(ExitCode::FAILURE);
     }
-    status.steps.iter().for_each(|step| log::info(format_args!("Output directory: {}", step.output)));
+    log::info(format_args!("Output directory: {output}"));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -8,19 +8,14 @@ const NAMESPACES: [&str; 9] =
     ["mapreduce.", "mapred.", "stream.", "yarn.", "dfs.", "fs.", "io.", "hadoop.", "jetmill."];
 
 /// Each changes the parts unless it has the value beside it.
-const UNSUPPORTED: [(&str, &str); 13] = [
+const UNSUPPORTED: [(&str, &str); 8] = [
     ("aggregate.max.num.unique.values", "9223372036854775807"),
     ("mapreduce.input.fileinputformat.input.dir.nonrecursive.ignore.subdirs", "false"),
     ("mapreduce.input.linerecordreader.line.maxlength", "2147483647"),
-    ("mapreduce.map.skip.maxrecords", "0"),
-    ("mapreduce.reduce.skip.maxgroups", "0"),
-    ("mapreduce.map.failures.maxpercent", "0"),
-    ("mapreduce.reduce.failures.maxpercent", "0"),
     ("stream.map.input", "text"),
     ("stream.map.output", "text"),
     ("stream.reduce.input", "text"),
     ("stream.reduce.output", "text"),
-    ("io.compression.codecs", ""),
     ("stream.map.streamprocessor", ""),
 ];
 
@@ -32,6 +27,13 @@ pub(super) fn check(properties: &Properties) -> Result<()> {
                 "{name}={value} would change the result, and jetmill does not support it"
             )));
         }
+    }
+    // Files of Hadoop's own codecs are read or refused by their extensions. Those of another would pass for text.
+    let codecs = properties.get_or("io.compression.codecs", "");
+    let is_known =
+        |codec: &&str| codec.is_empty() || classes::simple_name(codec) != *codec || codec.contains(".lzo.");
+    if let Some(codec) = codecs.split(',').map(str::trim).find(|codec| !is_known(codec)) {
+        return Err(classes::unsupported("io.compression.codecs", codec));
     }
     for (name, value) in
         properties.unread().filter(|(name, _)| NAMESPACES.iter().any(|space| name.starts_with(space)))

@@ -91,7 +91,7 @@ impl Scene<'_> {
             return None;
         }
         let (option, base) = (&self.launcher.conduct.ship_option, name.rsplit('/').next()?);
-        Some(if self.launcher.is_shipped(base) {
+        Some(if self.launcher.is_shipped(base) && self.home.work.join(base).exists() {
             format!("there is no `{name}` here: shipped files lose their directories, so call it `{base}`")
         } else if name.starts_with('/') || !name.contains(['.', '/']) {
             format!("`{name}` is not installed on this worker, and was not shipped with {option}")

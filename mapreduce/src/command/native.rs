@@ -65,7 +65,13 @@ impl Native {
         mut reduce: impl FnMut(&mut Group<'_, S>, &mut Vec<u8>) -> Result<()>,
     ) -> Result<()> {
         let (mut encoded, mut result) = (Vec::new(), Vec::new());
-        while let Some((key, _)) = records.current() {
+        let needs_numbers =
+            matches!(self.function, NativeReducer::Sum | NativeReducer::Min | NativeReducer::Max);
+        while let Some((key, value)) = records.current() {
+            if needs_numbers && is_blank(fields::decode(&self.order, key), value) {
+                records.advance()?;
+                continue;
+            }
             key.clone_into(&mut encoded);
             result.clear();
             let key = fields::decode(&self.order, &encoded);
@@ -85,6 +91,9 @@ impl Native {
             let wanted = if self.function == NativeReducer::Min { Ordering::Less } else { Ordering::Greater };
             let mut best = None;
             return group.for_each(|value| {
+                if is_blank(key, value) {
+                    return Ok(());
+                }
                 let number = self.number(key, value)?;
                 if best.is_none_or(|best| number.compare(best) == wanted) {
                     best = Some(number);
@@ -96,8 +105,11 @@ impl Native {
         }
         let mut total = Number::whole(0);
         group.for_each(|value| {
-            let counts = self.function == NativeReducer::Count;
-            total = total.plus(if counts { Number::whole(1) } else { self.number(key, value)? });
+            total = match self.function {
+                NativeReducer::Count => total.plus(Number::whole(1)),
+                _ if is_blank(key, value) => total,
+                _ => total.plus(self.number(key, value)?),
+            };
             Ok(())
         })?;
         Ok(write!(result, "{total}")?)
@@ -116,6 +128,12 @@ impl Combiner for Native {
             out.collect(group.encoded, result)
         })
     }
+}
+
+/// A blank line is no faulty number, and is skipped.
+#[inline]
+fn is_blank(key: &[u8], value: &[u8]) -> bool {
+    key.is_empty() && value.trim_ascii().is_empty()
 }
 
 #[cold]

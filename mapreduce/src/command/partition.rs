@@ -1,5 +1,7 @@
 //! Which reducer a command's key goes to.
 
+use std::borrow::Cow;
+
 use jetmill_config::command::{KeyFields, MapSide, Partitioning};
 use serde_bytes::ByteBuf;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -38,12 +40,29 @@ fn hash_bytes(start: i32, bytes: &[u8]) -> i32 {
 }
 
 fn hash_fields(parts: &KeyFields, key: &[u8]) -> i32 {
-    let key = String::from_utf8_lossy(key);
+    let key = java_text(key);
     parts.spans.iter().filter_map(|span| fields::select(parts, span, key.as_bytes())).fold(0, hash_bytes)
 }
 
 fn hash_string(key: &[u8]) -> i32 {
-    String::from_utf8_lossy(key).encode_utf16().map(i32::from).fold(0, mix)
+    java_text(key).encode_utf16().map(i32::from).fold(0, mix)
+}
+
+/// Java replaces an encoded surrogate, whole or cut short, with one U+FFFD, and Rust with one for each byte.
+fn java_text(key: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(key) {
+        return text.into();
+    }
+    let (mut bytes, mut rest) = (Vec::with_capacity(key.len()), key);
+    loop {
+        let byte;
+        (byte, rest) = match rest {
+            [0xED, 0xA0..=0xBF, 0x80..=0xBF, rest @ ..] | [0xED, 0xA0..=0xBF, rest @ ..] => (0xFF, rest),
+            [byte, rest @ ..] => (*byte, rest),
+            [] => return String::from_utf8_lossy(&bytes).into_owned().into(),
+        };
+        bytes.push(byte);
+    }
 }
 
 fn hash_number(key: &[u8]) -> i32 {
@@ -59,6 +78,7 @@ mod tests {
         assert_eq!(hash_string(b"hello"), 99_162_322);
         assert_eq!(hash_string("😀".as_bytes()), 0xD83D * 31 + 0xDE00);
         assert_eq!(hash_bytes(1, b"a\xff"), (31 + 97) * 31 - 1);
+        assert_eq!(java_text(b"\xed\xa0\x80-\xed\xb0-\xe6\x97\xff"), "\u{fffd}-\u{fffd}-\u{fffd}\u{fffd}");
         assert_eq!(hash_number(b"4294967301"), 5);
     }
 }

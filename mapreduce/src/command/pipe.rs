@@ -6,6 +6,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, ExitStatus};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -33,6 +34,12 @@ const EXIT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// How long such a process may go on writing to stdout, as the end of `tee >(sort)` does.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// Most programs read and write 4 KiB at a time, and waking for each costs more than moving the bytes. So once
+/// a command has proved busy, a round that moves little is followed by a pause in which the pipes fill.
+const PAUSE: Duration = Duration::from_micros(500);
+const BUSY_BYTES: u64 = 1 << 20;
+const SMALL_ROUND_BYTES: u64 = 32 << 10;
+
 pub(super) struct Pipe<'a> {
     scene: Scene<'a>,
     child: Child,
@@ -41,6 +48,9 @@ pub(super) struct Pipe<'a> {
     stdin: Option<ChildStdin>,
     batch: Vec<u8>,
     left_input_unread: bool,
+    /// Bytes through stdin and stdout so far, and when the last round began.
+    moved: u64,
+    moved_before_round: u64,
     stdout: Stream<ChildStdout>,
     stderr: Stream<ChildStderr>,
     report: Report<'a>,
@@ -56,6 +66,8 @@ impl<'a> Pipe<'a> {
             stdin: child.stdin.take(),
             batch: Vec::new(),
             left_input_unread: false,
+            moved: 0,
+            moved_before_round: 0,
             stdout: Stream { source: child.stdout.take(), lines: LineBuffer::new(PIPE_BYTES) },
             stderr: Stream { source: child.stderr.take(), lines: LineBuffer::new(MAX_LOG_LINE) },
             report: Report::new(Some(&launcher.attempt), &launcher.conduct.report_prefix),
@@ -144,6 +156,7 @@ impl<'a> Pipe<'a> {
             match stdin.write(bytes) {
                 Ok(len) => {
                     bytes = &bytes[len..];
+                    self.moved += len as u64;
                     self.scene.launcher.attempt.tallies.signs_of_life.add(1);
                 }
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => self.stdin = None,
@@ -156,6 +169,10 @@ impl<'a> Pipe<'a> {
 
     /// Waits until some pipe is ready, and reads from those that are.
     fn exchange(&mut self, sink: &mut impl LineSink) -> Result<()> {
+        let last_round = self.moved - std::mem::replace(&mut self.moved_before_round, self.moved);
+        if self.moved > BUSY_BYTES && (1..SMALL_ROUND_BYTES).contains(&last_round) {
+            thread::sleep(PAUSE);
+        }
         let (ours, mut count) = (io::stderr(), 0);
         let mut ends: [_; 3] = std::array::from_fn(|_| PollFd::new(&ours, PollFlags::empty()));
         for (descriptor, wanted) in self.open_ends() {
@@ -203,6 +220,7 @@ impl<'a> Pipe<'a> {
 
     fn read_stdout(&mut self, sink: &mut impl LineSink) -> Result<usize> {
         let len = self.stdout.read(sink)?;
+        self.moved += len as u64;
         let limit = self.scene.launcher.max_line;
         if self.stdout.lines.pending() > limit {
             return Err(record_too_long(limit).context(format_args!("in the output of {}", self.scene.call)));

@@ -72,6 +72,7 @@ fn native_reducers_need_no_process() {
     }
     assert_eq!(output_of(&sandbox, "--map 'cut -f1' --reduce count"), "a\t2\nb\t4\n");
     assert_eq!(output_of(&sandbox, "--combine uniq --reduce count"), "a\t2\nb\t4\n");
+    assert_eq!(output_of(&sandbox, "--map 'sed G' --reduce sum"), "a\t0.30\nb\t27.5\n");
     run(&sandbox, "--map 'tr 9 x' --reduce sum").exits(1).says("the key `b` has the value `x`");
     sandbox.write("sum", "cat");
     run(&sandbox, "--reduce sum --file sum").exits(2).says("write ./sum");

@@ -45,6 +45,7 @@ fn java_classes_and_unsupported_properties_are_refused_by_name() {
         ("-partitioner org.apache.hadoop.mapred.lib.TotalOrderPartitioner", "TotalOrderPartitioner"),
         ("-inputreader StreamXmlRecordReader,begin=a", "StreamXmlRecordReader"),
         ("-io typedbytes", "typedbytes"),
+        ("-D io.compression.codecs=org.apache.hadoop.io.compress.GzipCodec,a.OwnCodec", "class a.OwnCodec"),
         ("-D mapred.output.value.groupfn.class=com.example.ByUser", "com.example.ByUser"),
         ("-D mapred.linerecordreader.maxlength=10", "line.maxlength=10"),
         ("-D mapred.output.compress=true -D mapred.output.compression.codec=a.SnappyCodec", "SnappyCodec"),
