@@ -108,7 +108,7 @@ impl Slots {
         let (found, mut fitness) = watch::channel(Fitness::Unknown);
         let mut checker = JoinSet::new();
         checker.spawn(fitness::keep_checking(Arc::clone(&self.worker.bus), found));
-        while !(self.draining && self.held.is_empty()) {
+        while !(self.draining && self.tasks.is_empty()) {
             self.open_pulls();
             let may_claim = self.claims_resume.is_none() && !self.unclaimed.is_empty();
             tokio::select! {
@@ -126,7 +126,10 @@ impl Slots {
                     self.beat().await?;
                 }
                 () = sleep_until(self.heartbeat_due) => {
-                    self.tasks.spawn(idle::end(self.worker.idle.surplus(self.room_for_idle())));
+                    let surplus = self.worker.idle.surplus(self.room_for_idle());
+                    if !surplus.is_empty() {
+                        self.tasks.spawn(idle::end(surplus));
+                    }
                     self.beat().await?;
                 }
                 () = until(self.claims_resume) => self.claims_resume = None,

@@ -19,6 +19,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, setsid, wait};
 
 use crate::process_table::ProcessTable;
+use crate::work_dir;
 
 /// The hidden subcommand that leads to [`supervise`].
 pub const SUPERVISE: &str = "supervise";
@@ -52,7 +53,6 @@ impl Ending {
 
 pub fn supervise() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(2).collect();
-    // Only a worker hands it a socket, so a slip at a terminal deletes nothing.
     let (Ok(_), [home, program, arguments @ ..]) = (rustix::net::getsockname(io::stdin()), &arguments[..])
     else {
         eprintln!("`jetmill {SUPERVISE}` is only for workers to run");
@@ -64,7 +64,9 @@ pub fn supervise() -> ExitCode {
     };
     kill_descendants();
     // Neither can be helped if it fails: the worker may be gone, and the next one clears up after it.
-    let _ = fs::remove_dir_all(home);
+    if work_dir::holds(home.as_ref()) {
+        let _ = fs::remove_dir_all(home);
+    }
     let _ = rustix::io::write(io::stdin(), ending.to_text().as_bytes());
     ExitCode::SUCCESS
 }

@@ -39,12 +39,21 @@ impl WorkDir {
     }
 }
 
+/// Whether `home` lies directly in some worker's directory.
+pub fn holds(home: &Path) -> bool {
+    home.parent().is_some_and(has_prefix)
+}
+
+fn has_prefix(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
+}
+
 fn remove_abandoned(parent: &Path) {
     let user = rustix::process::geteuid().as_raw();
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let path = entry.path();
         // A worker makes `blobs` only once it has the lock, so one that is just starting is left alone.
-        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+        if has_prefix(&path)
             && entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == user)
             && path.join(BLOBS).exists()
             && let Ok(lock) = File::open(&path)

@@ -75,7 +75,7 @@ pub async fn connect(settings: &NatsSettings, wait: bool) -> Result<Connection, 
 fn note(event: Event, refusal: &Mutex<Option<String>>, denied: &str) {
     match event {
         Event::Connected => *lock(refusal) = None,
-        Event::Disconnected => tracing::warn!("lost the connection to NATS, and reconnecting"),
+        Event::Disconnected => tracing::warn!("lost the connection to NATS: reconnecting"),
         // A failed reconnection is reported only as text.
         Event::ClientError(ClientError::Other(text))
             if text == ConnectErrorKind::AuthorizationViolation.to_string() =>

@@ -1,5 +1,6 @@
 //! One cluster's connection to NATS: whether it is usable, and the making of its streams.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -17,6 +18,7 @@ use crate::BusError;
 
 pub const JETSTREAM_PATIENCE: Duration = Duration::from_secs(2);
 const REPLICAS: usize = 3;
+const REPLICATION_RETRY: Duration = Duration::from_secs(60);
 
 pub struct Link {
     pub client: Client,
@@ -28,6 +30,7 @@ pub struct Link {
     refusal: Arc<Mutex<Option<String>>>,
     /// A server that is starting or stopping can look like one without JetStream.
     has_seen_jetstream: AtomicBool,
+    replication_tried: Mutex<BTreeMap<String, Instant>>,
 }
 
 /// No standby takes over before `until`, unless the leader loses the connection that it had then.
@@ -42,7 +45,16 @@ impl Link {
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(JETSTREAM_PATIENCE);
         let (cluster, tenure) = (cluster.to_owned(), watch::Sender::new(None));
-        Self { client, jetstream, cluster, servers, tenure, refusal, has_seen_jetstream: false.into() }
+        Self {
+            client,
+            jetstream,
+            cluster,
+            servers,
+            tenure,
+            refusal,
+            has_seen_jetstream: false.into(),
+            replication_tried: Mutex::default(),
+        }
     }
 
     pub fn requests_subject(&self) -> String {
@@ -105,11 +117,21 @@ impl Link {
         let stream = stream.map_err(|error| self.explain(&error))?;
         self.has_seen_jetstream.store(true, Ordering::Relaxed);
         if stream.cached_info().config.num_replicas < wanted
+            && self.is_time_to_replicate(&config.name)
             && let Err(error) = self.jetstream.update_stream(with_replicas(wanted)).await
         {
             tracing::warn!("the NATS stream {} is not replicated: {error}", config.name);
         }
         Ok(stream)
+    }
+
+    fn is_time_to_replicate(&self, stream: &str) -> bool {
+        let mut tried = lock(&self.replication_tried);
+        let is_due = tried.get(stream).is_none_or(|last| last.elapsed() >= REPLICATION_RETRY);
+        if is_due {
+            tried.insert(stream.to_owned(), Instant::now());
+        }
+        is_due
     }
 
     fn explain(&self, error: &CreateStreamError) -> BusError {

@@ -25,8 +25,8 @@ fn a_task_without_progress_times_out() {
     let sandbox = Sandbox::new();
     let gates = Gates::new(&sandbox);
     gates.hold("a");
-    let run = sandbox.jetmill("run --task-timeout 1s --max-attempts 1").line(gates.job()).exits(1);
-    run.says("no progress for 1s").says("--task-timeout").says("job/in/a");
+    let run = sandbox.jetmill("run --task-timeout 2s --max-attempts 1").line(gates.job()).exits(1);
+    run.says("no progress for 2s").says("--task-timeout").says("job/in/a");
     assert!(!is_alive(gates.starts("a")[0].process));
 }
 

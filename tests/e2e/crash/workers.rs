@@ -48,6 +48,12 @@ fn a_frozen_worker_that_wakes_after_the_commit_changes_nothing() {
 
         gates.release_attempt(REDUCE, &held);
         wait_for_death(held.process);
+        // Its task process is not frozen, and in S3 it stages a whole part that must never be published.
+        wait_until("the stale attempt to record a finished upload", || {
+            let record = |name| cluster.read(format!("{}/work/{name}", cluster.store()));
+            let lists_a_part = |record: Vec<u8>| record.windows(6).any(|bytes| bytes == b"parts\x91");
+            backend == Backend::Disk || work_files(&cluster).into_iter().map(record).any(lists_a_part)
+        });
         cluster.workers[0].signal(Signal::CONT);
         cluster.wait_for_workers(2);
         cluster.workers[0].signal(Signal::TERM);

@@ -1,1 +1,0 @@
-//! NATS that restarts, forgets or asks for credentials.
