@@ -23,7 +23,7 @@ pub async fn serve_probes(
     shutdown: CancellationToken,
 ) -> Result<(), BindError> {
     let (listener, address) = crate::listen(address).await?;
-    tracing::info!(%address, "serving health probes");
+    tracing::info!("health probes are at http://{address}");
     let readiness = async move || {
         ready.load(Ordering::Relaxed).then_some(OK).ok_or_else(|| Problem::unavailable("not taking tasks\n"))
     };

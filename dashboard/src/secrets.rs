@@ -51,6 +51,7 @@ impl Secrets {
     }
 
     pub fn mask_status(&self, status: &mut JobStatus) {
+        status.steps.iter_mut().map(|step| &mut step.name).chain([&mut status.name]).for_each(mask_name);
         self.mask(status.findings.iter_mut().map(|finding| &mut finding.message));
         if let Some(error) = &mut status.error {
             self.mask([&mut error.message, &mut error.log_tail]);
@@ -68,6 +69,11 @@ impl Secrets {
             self.mask([&mut failure.message, &mut failure.log_tail]);
         }
     }
+}
+
+/// A job that is given no name takes the start of its command, which may end halfway through a secret.
+pub fn mask_name(name: &mut String) {
+    Secrets(embedded(name).map(str::to_owned).collect()).mask([name]);
 }
 
 pub fn is_secret(name: &str) -> bool {
@@ -99,7 +105,7 @@ fn embedded(text: &str) -> impl Iterator<Item = &str> {
                 _ => in_url(),
             }
         })
-        .filter(|value| !value.starts_with(['$', '-']))
+        .filter(|value| !value.is_empty() && !value.starts_with(['$', '-']))
 }
 
 #[cfg(test)]
@@ -114,6 +120,13 @@ mod tests {
         for name in ["key", "sort.key.fields", "tokenizer", "max_tokens", "author", "pattern"] {
             assert!(!is_secret(name), "{name}");
         }
+    }
+
+    #[test]
+    fn a_name_cut_from_a_command_keeps_no_part_of_a_secret() {
+        let mut name = "./map.py --token hunt".to_owned();
+        mask_name(&mut name);
+        assert_eq!(name, "./map.py --token ••••••");
     }
 
     #[test]

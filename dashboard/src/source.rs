@@ -13,9 +13,10 @@ use jetmill_protocol::{
     JobQuery, JobStatus, MAX_PAGE, Request, Response, Timestamp,
 };
 use jetmill_storage::Store;
+use tokio::sync::oneshot;
 
 use crate::problem::{Problem, Result};
-use crate::secrets::Secrets;
+use crate::secrets::{Secrets, mask_name};
 use crate::settings::{self, Group};
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -39,6 +40,11 @@ impl Job {
     pub fn attempt(&self, id: AttemptId) -> Result<&AttemptStatus> {
         let attempt = self.attempts.iter().find(|attempt| attempt.id == id);
         attempt.ok_or_else(|| Problem::not_found(format!("Job {} has no attempt {id}.", self.status.id)))
+    }
+
+    /// The timeline's zero.
+    pub fn first_start(&self) -> Timestamp {
+        self.attempts.first().map_or(self.now, |attempt| attempt.started_at)
     }
 
     /// The journal has no progress, and may not yet have the newest attempts.
@@ -82,7 +88,10 @@ impl Source {
 
     pub async fn jobs(&self, query: JobQuery) -> Result<JobPage> {
         match self.ask(Request::Jobs(query)).await? {
-            Response::Jobs(page) => Ok(page),
+            Response::Jobs(mut page) => {
+                page.jobs.iter_mut().for_each(|job| mask_name(&mut job.name));
+                Ok(page)
+            }
             _ => Err(misunderstood()),
         }
     }
@@ -134,16 +143,20 @@ impl Source {
         let running = if status.state.has_ended() { Vec::new() } else { self.running(id).await? };
         let attempts =
             self.archive.read(id, |history| history.attempts().collect()).await?.unwrap_or_default();
-        let viewing = tokio::task::spawn_blocking(move || {
+        let (answer, answered) = oneshot::channel();
+        tokio::task::spawn_blocking(move || {
             let mut job = Job { settings: settings::groups(&spec), status, attempts, now: Timestamp::now() };
             job.add_running(running);
             job.attempts.sort_by_cached_key(|attempt| (attempt.started_at, attempt.id));
             let secrets = Secrets::of(&spec);
             secrets.mask_status(&mut job.status);
             job.attempts.iter_mut().for_each(|attempt| secrets.mask_attempt(attempt));
-            view(&job)
+            // Sent rather than returned, so that nobody waits while the attempts are freed.
+            answer.send(view(&job)).ok();
         });
-        viewing.await.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+        answered
+            .await
+            .map_err(|_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "The job cannot be shown."))
     }
 
     async fn stored_spec(&self, job: JobId) -> Result<JobSpec> {

@@ -198,7 +198,10 @@ impl<'a> Lane<'a> {
         bars.sort_by_key(|bar| bar.look);
 
         let last_start = attempts.last().map(|attempt| attempt.started_at);
-        let losses = attempts.iter().filter(|attempt| attempt.state == AttemptState::Lost);
+        // A lost attempt with a profile had finished: what went missing is its output, and not its worker.
+        let losses = attempts
+            .iter()
+            .filter(|attempt| attempt.state == AttemptState::Lost && attempt.profile.is_none());
         let lost_at =
             losses.filter_map(|attempt| attempt.ended_at).max().filter(|&lost| Some(lost) >= last_start);
         Self {
@@ -258,6 +261,13 @@ mod tests {
         assert_eq!(bars, [("map", 0, 0.0), ("retry", 1, 40.0), ("backup", 1, 60.0)]);
         let labels: Vec<_> = timeline.ticks.iter().map(|(_, label)| label).collect();
         assert_eq!(labels, ["0", "200 ms", "400 ms", "600 ms", "800 ms"]);
+    }
+
+    #[test]
+    fn lost_output_is_not_a_lost_worker() {
+        let mut attempts = [succeeded(TaskKind::Map, 0, "a", 0..400)];
+        (attempts[0].state, attempts[0].profile) = (AttemptState::Lost, Some(<_>::default()));
+        assert_eq!(Timeline::new(&attempts, Timestamp(500)).unwrap().lanes[0].lost_at, None);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use askama::Template;
 use axum::extract::{Path, Query, State};
 use axum::response::Html;
 use jetmill_config::StepIndex;
-use jetmill_protocol::{AttemptState, JobState, JobStatus, WorkerId};
+use jetmill_protocol::{AttemptState, JobState, JobStatus, TaskKind, WorkerId};
 
 use super::pager::Pager;
 use super::steps::{Step, steps};

@@ -1,0 +1,6 @@
+//! The dashboard: its pages in a real browser, and its API, metrics and access rules over plain HTTP.
+
+mod api;
+mod browser;
+mod http;
+mod pages;
