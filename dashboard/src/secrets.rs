@@ -19,6 +19,7 @@ impl Secrets {
     pub fn of(spec: &JobSpec) -> Self {
         let mut found = BTreeSet::new();
         for step in &spec.steps {
+            found.extend(embedded(&step.name).map(str::to_owned));
             let commands = match &step.program {
                 Program::Commands(commands) => Some(&**commands),
                 _ => None,

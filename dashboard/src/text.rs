@@ -101,6 +101,12 @@ impl Named for AttemptState {
     }
 }
 
+/// Messages put names and commands in backticks. Every second piece is one of those.
+pub fn split_quotes(message: &str) -> Vec<&str> {
+    let pieces: Vec<_> = message.split('`').collect();
+    if pieces.len().is_multiple_of(2) { vec![message] } else { pieces }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -111,6 +117,12 @@ mod tests {
             assert_eq!(number.grouped(), text);
         }
         assert_eq!([1_u32.of("slot"), 1001_u32.of("slot")], ["1 slot", "1,001 slots"]);
+    }
+
+    #[test]
+    fn only_paired_backticks_quote() {
+        assert_eq!(split_quotes("run `ls` now"), ["run ", "ls", " now"]);
+        assert_eq!(split_quotes("a stray ` stays"), ["a stray ` stays"]);
     }
 
     #[test]

@@ -58,9 +58,9 @@ impl<'a> Partitions<'a> {
         Some(Self { step, count, finished: partitions.len() as u32, per_column, columns, largest, median })
     }
 
-    /// Of one column with its gap. A few partitions do not spread over the whole chart.
+    /// Of one column with its gap.
     fn pitch(&self) -> f32 {
-        100.0 / self.count.div_ceil(self.per_column).max(8) as f32
+        100.0 / self.count.div_ceil(self.per_column) as f32
     }
 
     pub fn x(&self, partition: &Partition) -> f32 {
@@ -73,7 +73,7 @@ impl<'a> Partitions<'a> {
 
     /// From the top. Even an empty partition leaves a sliver, which tells it from an unfinished one.
     pub fn y(&self, size: &Size) -> f32 {
-        (100.0 - size.0 as f32 / self.largest.size.0.max(1) as f32 * 100.0).min(99.0)
+        (100.0 - size.0 as f32 / self.largest.size.0.max(1) as f32 * 100.0).min(98.0)
     }
 
     /// How many times the median the largest partition is, if that is enough to matter.

@@ -73,6 +73,10 @@ impl ClusterPage {
         self.sum(|pool| pool.workers)
     }
 
+    fn staffed_pools(&self) -> u32 {
+        self.sum(|pool| pool.workers.min(1))
+    }
+
     fn tabs(&self) -> Vec<Tab> {
         let tab = |state: Option<JobState>| Tab {
             label: state.map_or("all", JobState::name),

@@ -11,7 +11,7 @@ const NO_COMPLAINTS: [&str; 0] = [];
 #[test]
 fn a_job_is_followed_live_through_the_loss_of_a_worker() {
     let mut cluster = Cluster::new(Backend::Disk);
-    cluster.write("jetmill.toml", "[coordinator]\nworker-timeout = '4s'\nbackup-after = '1h'\n");
+    cluster.write("jetmill.toml", "[coordinator]\nbackup-after = '1h'\n");
     let site = format!("http://{}", cluster.add_coordinator().http_address());
     cluster.wait_for_workers(0);
     let mut browser = Browser::start();
