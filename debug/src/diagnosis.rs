@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use jetmill_client::{ClientError, Result, note};
-use jetmill_protocol::task::{Selection, Suspect};
+use jetmill_protocol::task::{Place, Seen, Selection, Suspect};
 use jetmill_protocol::{Failure, FailureKind, TaskId, TaskKind};
 use jetmill_worker::{Rig, Subject, Verdict, find_culprit};
 use serde::Serialize;
@@ -42,7 +42,7 @@ enum Cause {
 #[derive(Serialize)]
 struct Record {
     #[serde(flatten)]
-    place: jetmill_protocol::task::Place,
+    place: Place,
     text: Option<String>,
 }
 
@@ -58,16 +58,16 @@ impl Diagnosis {
         let run = rig.dry_run(Selection::all()).await;
         match run.result {
             Ok(_) => Ok(Self::new(task, Cause::NotRepeated, None)),
-            Err(failure) => Self::narrow(rig, task, failure, run.seen.map(|seen| seen.reached)).await,
+            Err(failure) => Self::narrow(rig, task, failure, run.seen.as_ref()).await,
         }
     }
 
-    /// Looks for the cause of a `failure` on this machine, after the task had `reached` so many records.
+    /// Looks for the cause of a `failure` on this machine.
     pub async fn narrow(
         rig: &mut Rig<'_>,
         task: TaskId,
         failure: Failure,
-        reached: Option<u64>,
+        seen: Option<&Seen>,
     ) -> Result<Self> {
         let cannot_run = |failure: Failure| {
             ClientError::Failed(format!(
@@ -82,7 +82,7 @@ impl Diagnosis {
         }
         note!("task {task} fails here: looking for the {} that causes it", unit(task));
         let (number, suspect, failure) =
-            match find_culprit(rig, &BTreeSet::new(), reached).await.map_err(cannot_run)? {
+            match find_culprit(rig, &BTreeSet::new(), seen).await.map_err(cannot_run)? {
                 Verdict::Culprit { number, suspect, failure } => (number, suspect, failure),
                 Verdict::NoRecord => return Ok(Self::new(task, Cause::NoRecord, Some(failure))),
                 Verdict::Erratic => return Ok(Self::new(task, Cause::Erratic, Some(failure))),

@@ -13,7 +13,7 @@ use jetmill_protocol::{
     Assignment, AttemptId, Counters, FailureKind, Format, JobId, Manifest, ManifestId, Product,
     ShuffleSource, StagedFile, TaskId, TaskKind, Ticket, Work,
 };
-use jetmill_storage::{BAD_RECORDS, Journal, Location, Output, Store};
+use jetmill_storage::{BAD_RECORDS, Journal, Location, Object, Output, Store};
 use jetmill_worker::Lab;
 use serde::Serialize;
 
@@ -163,9 +163,8 @@ impl Sampler<'_> {
         let needs = self.spec.steps[usize::from(task.step)].task;
         let assignment = Assignment { ticket: Ticket { job: self.job, attempt, basis: 0 }, work, needs };
         let mut rig = self.lab.rig(self.store, Arc::clone(&self.spec), assignment);
-        let (run, log) = rig.sample(records).await;
-        let reached = run.seen.as_ref().map(|seen| seen.reached);
-        self.current().map.extend(run.seen.into_iter().flat_map(|seen| seen.emitted));
+        let (mut run, log) = rig.sample(records).await;
+        self.current().map.extend(run.seen.iter_mut().flat_map(|seen| seen.emitted.drain(..)));
         let product = match run.result {
             Ok(success) => {
                 if !log.is_empty() {
@@ -179,7 +178,7 @@ impl Sampler<'_> {
             }
             Err(mut failure) => {
                 failure.log_tail = log;
-                let diagnosis = Diagnosis::narrow(&mut rig, task, failure, reached).await;
+                let diagnosis = Diagnosis::narrow(&mut rig, task, failure, run.seen.as_ref()).await;
                 diagnosis.map(|diagnosis| self.sample.failure = Some(diagnosis)).map(|()| None)
             }
         };
@@ -203,7 +202,7 @@ fn lines(output: &Output, files: &[&StagedFile], is_binary: bool) -> Result<Vec<
             continue;
         }
         let location = output.directory().join(&file.name);
-        let bytes = jetmill_storage::Object { location, size: file.size, etag: None }.read(0..room)?;
+        let bytes = Object { location, size: file.size, etag: None }.read(0..room)?;
         room -= bytes.len() as u64;
         lines.extend(String::from_utf8_lossy(&bytes).lines().map(|line| format!("{prefix}{line}")));
     }

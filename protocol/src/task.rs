@@ -122,6 +122,8 @@ impl Selection {
 pub struct Seen {
     /// How many records had been read, selected or not.
     pub reached: u64,
+    /// The one that is worth trying first, if the trial failed.
+    pub likely: Option<u64>,
     /// The last one that was set aside.
     pub suspect: Option<Suspect>,
     /// The first lines that a sample's map emitted.

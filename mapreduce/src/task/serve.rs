@@ -91,7 +91,7 @@ fn converse(mut socket: UnixStream, define: Define<'_>) -> Result<std::convert::
         let mut reporter = lock(&reporter);
         reporter.reported_activity = 0;
         if let Some(seen) =
-            reporter.running.take().and_then(|attempt| Some(attempt.sieve.as_ref()?.take_seen()))
+            reporter.running.take().and_then(|attempt| Some(attempt.sieve.as_ref()?.take_seen(&attempt)))
         {
             reporter.socket.write_all(&frame(&Update::Seen(seen)))?;
         }

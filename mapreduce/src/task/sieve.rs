@@ -3,9 +3,10 @@
 use std::fmt::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use jetmill_config::Program;
 use jetmill_protocol::task::{Seen, Selection, Suspect, TrialMode};
 
-use super::Lens;
+use super::{Attempt, Lens};
 use crate::Result;
 use crate::engine::Sorted;
 use crate::engine::tally::Tally;
@@ -78,8 +79,23 @@ impl Sieve {
         }
     }
 
-    pub(super) fn take_seen(&self) -> Seen {
-        Seen { reached: self.reached.get(), ..std::mem::take(&mut self.seen()) }
+    pub(super) fn take_seen(&self, attempt: &Attempt) -> Seen {
+        let (reached, tallies) = (self.reached.get(), &attempt.tallies);
+        let likely = match attempt.step.program {
+            // A command is fed far ahead of its work, but many write one line for each record.
+            Program::Commands(_) => {
+                let answered =
+                    self.selection.range.start + tallies.map_output.get() + tallies.reduce_output.get();
+                Some(
+                    self.selection
+                        .set_aside
+                        .iter()
+                        .fold(answered, |next, &aside| next + u64::from(aside <= next)),
+                )
+            }
+            _ => reached.checked_sub(1),
+        };
+        Seen { reached, likely, ..std::mem::take(&mut self.seen()) }
     }
 
     fn seen(&self) -> MutexGuard<'_, Seen> {

@@ -41,7 +41,7 @@ fn it_finds_the_record_that_breaks_a_command() {
     report.prints(format!("a.txt, line 7123, byte {offset}")).prints(r"it's \u{1b}[2J BAD").prints("--only");
     sandbox.jetmill(format!("debug {job} --only 1-5")).succeeds().prints("passed");
     sandbox.jetmill(format!("debug {job} --only 99999")).exits(2).says("has no record 99999");
-    assert!(sandbox.output("out").parts().is_empty());
+    assert_eq!(sandbox.files("out"), [""; 0]);
 }
 
 #[test]

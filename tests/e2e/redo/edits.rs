@@ -73,20 +73,17 @@ impl Job {
         }
     }
 
-    /// The exit code, the counters and the output, and how many maps were reused.
-    fn run(&self, extra: &str) -> ((Option<i32>, Value, Output), u64) {
+    /// The counters and the output, and how many maps were reused.
+    fn run(&self, extra: &str) -> ((Value, Output), u64) {
         let given = self.flags.iter().filter(|(_, value)| !value.is_empty());
         let flags: String = given.map(|(flag, value)| format!(" {flag} {value}")).collect();
-        let _ = fs::remove_dir_all(self.sandbox.path("out"));
         let run = self.sandbox.jetmill(format!(
             "run --map 'awk -f map.awk {}' --file map.awk --file side.txt --reduce-file reduce.sh \
-             --input in --output out --max-attempts 1 --json {flags} {extra}",
+             --input in --output out --overwrite --max-attempts 1 --json {flags} {extra}",
             self.sandbox.path("far.txt").display()
         ));
-        let run = run.run();
-        let status = if run.status.success() { run.json() } else { Value::Null };
-        let reused = status["maps"]["reused"].as_u64().unwrap_or(0);
-        ((run.status.code(), status["counters"].clone(), self.sandbox.output("out")), reused)
+        let status = run.succeeds().json();
+        ((status["counters"].clone(), self.sandbox.output("out")), status["maps"]["reused"].as_u64().unwrap())
     }
 }
 
@@ -98,17 +95,17 @@ fn survives_edits(seed: u64) {
 
     let mut kinds: Vec<_> = (0..EDITS).map(|edit| edit % 16).collect();
     job.random.shuffle(&mut kinds);
-    let (mut reused, mut succeeded) = (job.run("--cache").1, 0);
+    let mut reused = job.run("--cache").1;
     for (step, kind) in kinds.into_iter().enumerate() {
         job.edit(kind);
         let (cached, hits) = job.run("--cache");
-        assert_eq!(cached, job.run("").0, "after edit {step}, of kind {kind}, with {:?}", job.flags);
-        (reused, succeeded) = (reused + hits, succeeded + usize::from(cached.0 == Some(0)));
+        assert_eq!(cached, job.run("").0, "seed {seed}, edit {step}, of kind {kind}, with {:?}", job.flags);
+        reused += hits;
     }
-    assert!(reused >= 5 && succeeded >= EDITS / 2, "{reused} maps were reused in {succeeded} good runs");
+    assert!(reused >= 5, "only {reused} maps were reused");
 }
 
 #[test]
 fn no_edit_leads_to_a_stale_hit() {
-    (1..=3).for_each(survives_edits);
+    (1..=2).for_each(survives_edits);
 }

@@ -40,7 +40,7 @@ fn it_follows_a_pipeline_and_leaves_its_outputs_alone() {
         [&count["reduce"], &upper["map"], &upper["reduce"]],
         [&json!(["a\t1", "b\t1"]), &json!(["A\t1", "B\t1"]), &json!(null)]
     );
-    assert_eq!(sandbox.output("kept").text(), "from an earlier job\n");
+    assert_eq!(sandbox.read_text("kept/part-00000"), "from an earlier job\n");
 }
 
 #[test]

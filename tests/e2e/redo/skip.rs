@@ -93,7 +93,7 @@ fn one_more_than_the_limit_fails_the_job() {
     let spread =
         sandbox.jetmill(format!("{job} --skip-bad-records 2 --no-packing")).exits(1).says("3 records");
     sandbox.jetmill(format!("resume {}", spread.json()["id"].as_str().unwrap())).exits(1).says("3 records");
-    assert!(sandbox.output("out").parts().is_empty());
+    assert!(sandbox.files("out").iter().all(|name| name.starts_with("_jetmill/")));
 
     sandbox.jetmill(format!("{job} --no-packing")).exits(1);
     let status = sandbox.jetmill(format!("{job} --skip-bad-records 3 --no-packing")).succeeds().json();
@@ -151,4 +151,20 @@ fn a_pipeline_keeps_the_bad_records_of_its_inner_steps() {
     sandbox.jetmill("run job.toml --input in --output out --skip-bad-records 1").succeeds();
     let output = sandbox.output("out");
     assert_eq!((output.text().as_str(), set_aside(&output)), ("a\t2\n", expected("a", &[(2, "BAD")])));
+}
+
+#[test]
+fn bad_records_pass_through_merges() {
+    let sandbox = Sandbox::new();
+    for file in 0..200 {
+        let row = if file % 99 == 0 { "short\n" } else { "" };
+        sandbox.write(format!("in/{file:03}"), format!("x,y\n{file},0\n{row}"));
+    }
+    let job = "run --reduce count --input in --input-format csv --no-packing --reducers 100 --output out";
+    let status = sandbox.jetmill(format!("{job} --skip-bad-records 3 --json")).succeeds().json();
+    assert!(status["steps"][0]["merges"]["done"].as_u64().unwrap() > 0);
+    let output = sandbox.output("out");
+    let places: Vec<_> =
+        set_aside(&output).into_iter().map(|(name, line, _)| format!("{name}:{line}")).collect();
+    assert_eq!((output.sorted_lines().len(), places.join(" ")), (200, "000:3 099:3 198:3".into()));
 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use jetmill_protocol::task::{Selection, Suspect};
+use jetmill_protocol::task::{Seen, Selection, Suspect};
 use jetmill_protocol::{Failure, FailureKind};
 
 use super::Run;
@@ -33,12 +33,12 @@ pub enum Verdict {
     Erratic,
 }
 
-/// Finds the first record that fails the task, after those already `set_aside`. `reached` is how many records
-/// the failed run had read, if it lived to say. An error is a failure that is no fault of the task.
+/// Finds the first record that fails the task, after those already `set_aside`. `seen` is what the failed run
+/// told, if it lived to. An error is a failure that is no fault of the task.
 pub async fn find_culprit(
     subject: &mut impl Subject,
     set_aside: &BTreeSet<u64>,
-    reached: Option<u64>,
+    seen: Option<&Seen>,
 ) -> Result<Verdict, Failure> {
     let mut search = Search { subject, set_aside };
     // Each failure may take as long as the task timeout, so code that fails on anything is not bisected.
@@ -49,13 +49,13 @@ pub async fn find_culprit(
     {
         return Ok(Verdict::NoRecord);
     }
-    let suspects = set_aside.last().map_or(0, |last| last + 1)..reached.unwrap_or(UNKNOWN);
+    let suspects = set_aside.last().map_or(0, |last| last + 1)..seen.map_or(UNKNOWN, |seen| seen.reached);
 
     // Most code has no state, and then each trial need take only the records that are still suspect.
-    let last = suspects.end.saturating_sub(1).max(suspects.start);
-    let guess = match reached.is_some() && search.fails(last..last + 1).await? {
-        true => Some(last),
-        false => search.bisect(suspects.clone(), |half| half).await?,
+    let likely = seen.and_then(|seen| seen.likely).filter(|likely| suspects.contains(likely));
+    let guess = match likely {
+        Some(likely) if search.fails(likely..likely + 1).await? => Some(likely),
+        _ => search.bisect(suspects.clone(), |half| half).await?,
     };
     if let Some(guess) = guess
         && let culprit @ Verdict::Culprit { .. } = search.judge(guess).await?
@@ -84,12 +84,15 @@ impl<S: Subject> Search<'_, S> {
         mut suspects: Range<u64>,
         given: fn(Range<u64>) -> Range<u64>,
     ) -> Result<Option<u64>, Failure> {
-        let first = suspects.start;
+        // The search strides out if it does not know where the input ends, or has met bad records close together.
+        let mut stride = match self.set_aside.len() as u64 {
+            0 if suspects.end == UNKNOWN => FIRST_STRIDE,
+            0 => UNKNOWN,
+            found => 2 * suspects.start / found,
+        };
         while suspects.start + 1 < suspects.end {
-            let middle = match suspects.end {
-                UNKNOWN => suspects.start + FIRST_STRIDE.max(3 * (suspects.start - first)),
-                end => suspects.start.midpoint(end),
-            };
+            let middle = suspects.start + stride.min((suspects.end - suspects.start) / 2);
+            stride = stride.saturating_mul(4);
             let run = self.run(given(suspects.start..middle), None).await?;
             let reached = run.seen.map_or(middle, |seen| seen.reached.min(middle));
             match run.result {
@@ -136,7 +139,6 @@ pub(super) fn is_the_tasks_own(failure: &Failure) -> bool {
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
-    use jetmill_protocol::task::Seen;
     use jetmill_protocol::{Product, Success};
 
     use super::*;
@@ -157,7 +159,8 @@ mod tests {
             let given: Vec<_> = (range.start..end).filter(|number| !set_aside.contains(number)).collect();
             self.mapped += given.len() as u64;
             let suspect = set_aside.range(..end).last().map(|&number| suspect(number));
-            let seen = |reached| Seen { reached, suspect, ..Seen::default() };
+            let seen =
+                |reached: u64| Seen { reached, suspect, likely: reached.checked_sub(1), ..Seen::default() };
             let Some(at) = (self.fails_at)(&given) else {
                 let (product, (counters, profile)) = (Product::Files(Vec::new()), Default::default());
                 let success = Success { product, counters, profile, reused: false };
@@ -183,8 +186,8 @@ mod tests {
             if run.result.is_ok() {
                 return (Ok(all.set_aside.into_iter().collect()), model.mapped);
             }
-            let reached = run.seen.map(|seen| seen.reached);
-            match find_culprit(&mut model, &all.set_aside, reached).now_or_never().unwrap().unwrap() {
+            match find_culprit(&mut model, &all.set_aside, run.seen.as_ref()).now_or_never().unwrap().unwrap()
+            {
                 Verdict::Culprit { number, suspect: shown, .. } => {
                     assert_eq!(shown, suspect(number));
                     all.set_aside.insert(number);

@@ -1,6 +1,6 @@
 //! `--skip-bad-records`: an attempt that sets aside, one by one, the records that fail it.
 
-use jetmill_protocol::task::{Selection, Suspect, TrialMode};
+use jetmill_protocol::task::{Seen, Selection, Suspect, TrialMode};
 use jetmill_protocol::{Failure, FailureKind, Progress, Ticket};
 use jetmill_storage::Output;
 use tokio::sync::watch;
@@ -23,8 +23,7 @@ pub(super) async fn run(
             return run;
         }
         progress.send_modify(|progress| progress.status = "looking for a bad record".into());
-        let reached = run.seen.as_ref().map(|seen| seen.reached);
-        match next_bad_record(rig, &selection, reached, log).await {
+        match next_bad_record(rig, &selection, run.seen.as_ref(), log).await {
             Ok(Some(number)) => selection.set_aside.insert(number),
             Ok(None) => return run,
             Err(failure) => return failure.into(),
@@ -35,10 +34,10 @@ pub(super) async fn run(
 async fn next_bad_record(
     rig: &mut Rig<'_>,
     selection: &Selection,
-    reached: Option<u64>,
+    seen: Option<&Seen>,
     log: &Log,
 ) -> Result<Option<u64>, Failure> {
-    let verdict = find_culprit(rig, &selection.set_aside, reached).await?;
+    let verdict = find_culprit(rig, &selection.set_aside, seen).await?;
     let Verdict::Culprit { number, suspect: Suspect::Record { place, .. }, failure } = verdict else {
         log.append(b"jetmill: no record is to blame for this failure, so none is set aside\n");
         return Ok(None);
