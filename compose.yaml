@@ -74,8 +74,6 @@ services:
     # The worker reads this limit, and takes no more tasks than fit in it.
     mem_limit: ${WORKER_MEMORY:-2g}
     stop_grace_period: 30s
-    # Spills would be slow in the container's own layer.
-    volumes: [/tmp]
     depends_on:
       coordinator: { condition: service_healthy }
 
