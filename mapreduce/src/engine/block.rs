@@ -26,6 +26,9 @@ const BLOCK: usize = 63 << 10;
 
 const HEADER: usize = 16;
 
+/// The most memory that a [`BlockReader`] needs, unless it meets a record longer than a block.
+pub(crate) const USUAL_READER_MEMORY: usize = size_of::<BlockReader>() + 2 * BLOCK;
+
 /// How many blocks are stored as they are after one that compressed badly.
 const UNCOMPRESSED_STREAK: u32 = 31;
 

@@ -9,15 +9,16 @@ use jetmill_protocol::ShuffleSource;
 
 use super::store::JobStore;
 use crate::Result;
-use crate::engine::block::{Segment, read_error};
+use crate::engine::block::{Segment, USUAL_READER_MEMORY, read_error};
 use crate::engine::budget::Budget;
 use crate::engine::shuffle;
 
 /// How many objects are asked for at once.
 const CONCURRENCY: usize = 16;
 
-/// How many streams may be open at once. Each can hold a file descriptor, of which there may be 256.
-const MAX_STREAMS: usize = 64;
+/// How many streams a merge may hold. Each can take two descriptors, as can each request that is ahead of
+/// them, and there may be only 256.
+const MAX_STREAMS: usize = 96;
 
 /// A stream from S3 holds this much, however little it is given.
 const MIN_STREAM_MEMORY: usize = 192 << 10;
@@ -52,13 +53,15 @@ impl Fetcher<'_> {
     ) -> Result<()> {
         // The threads take the sources in turn, and each holds at most one that has not been asked for.
         let threads = chosen.len().min(CONCURRENCY);
+        let streams = chosen.len().min(MAX_STREAMS);
         thread::scope(|scope| {
             let mut lanes = Vec::new();
             for lane in 0..threads {
                 let (sender, receiver) = mpsc::sync_channel(0);
                 let mut sources = chosen.clone().skip(lane).step_by(threads);
-                let fetch =
-                    move || sources.try_for_each(|index| sender.send(self.fetch(index)).map_err(drop));
+                let fetch = move || {
+                    sources.try_for_each(|index| sender.send(self.fetch(index, streams)).map_err(drop))
+                };
                 thread::Builder::new().name("fetch".into()).spawn_scoped(scope, fetch)?;
                 lanes.push(receiver);
             }
@@ -68,7 +71,8 @@ impl Fetcher<'_> {
         })
     }
 
-    fn fetch(&self, index: usize) -> io::Result<Fetched> {
+    /// `streams` is how many sources share the budget.
+    fn fetch(&self, index: usize, streams: usize) -> io::Result<Fetched> {
         let source = self.sources[index];
         let whole = (source.size <= SMALL_OBJECT).then(|| self.read(source, 0..source.size)).transpose()?;
         let read = |range: Range<u64>| match &whole {
@@ -78,17 +82,18 @@ impl Fetcher<'_> {
 
         let entries = read(shuffle::index_range(source.size, self.partitions, self.wanted.clone())?)?;
         let (range, segments) = shuffle::parse_index(&entries, self.wanted.start, source.size)?;
-        let (len, share) =
-            ((range.end - range.start) as usize, (self.budget.merge / MAX_STREAMS).max(MIN_STREAM_MEMORY));
-        Ok(if len <= share {
-            Fetched { segments, data: Box::new(Cursor::new(read(range)?)), memory: len }
-        } else {
-            Fetched {
-                segments,
-                data: Box::new(self.store.read_shuffle(source, range, share)?),
-                memory: share,
-            }
-        })
+        let len = (range.end - range.start) as usize;
+        if len <= self.share(MAX_STREAMS) {
+            return Ok(Fetched { segments, data: Box::new(Cursor::new(read(range)?)), memory: len });
+        }
+        // The fewer the streams, the larger their requests.
+        let memory = self.share(streams);
+        Ok(Fetched { segments, data: Box::new(self.store.read_shuffle(source, range, memory)?), memory })
+    }
+
+    /// What each of so many streams may hold, and still be merged in one pass.
+    fn share(&self, streams: usize) -> usize {
+        (self.budget.merge / streams).saturating_sub(USUAL_READER_MEMORY).max(MIN_STREAM_MEMORY)
     }
 
     fn read(&self, source: ShuffleSource, range: Range<u64>) -> io::Result<Vec<u8>> {

@@ -6,12 +6,14 @@
 //! each split
 //! ```
 //!
-//! Numbers are little-endian. Each record has its version, then named MessagePack fields.
+//! Numbers are little-endian. Each record has its version, named MessagePack fields, and a u64: the XXH3 of
+//! those, seeded with the record's number.
 
 use jetmill_protocol::Format;
 use jetmill_storage::{Location, Object, StorageError, block_on};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::attempt::TaskCounts;
 use crate::input::Piece;
@@ -53,8 +55,9 @@ impl StoredPlan {
         let mut object = vec![0; table_len];
         let splits = splits.into_iter().map(|pieces| StoredSplit { pieces }.encode());
         let mut offsets = vec![object.len() as u64];
-        for record in std::iter::once(plan.encode()).chain(splits) {
-            object.extend(record);
+        for (record, number) in std::iter::once(plan.encode()).chain(splits).zip(0..) {
+            object.extend(&record);
+            object.extend(xxh3_64_with_seed(&record, number).to_le_bytes());
             offsets.push(object.len() as u64);
         }
         object.splice(..table_len, offsets.into_iter().flat_map(u64::to_le_bytes));
@@ -78,5 +81,11 @@ fn read_record<T: Format>(object: &Object, record: u64) -> Result<T> {
         ([start, end], []) => u64::from_le_bytes(*start)..u64::from_le_bytes(*end),
         _ => 0..0,
     };
-    T::decode(&object.read(range)?).map_err(|error| Error::permanent(error).context(&object.location))
+    let decoded = match object.read(range)?.split_last_chunk() {
+        Some((bytes, checksum)) if xxh3_64_with_seed(bytes, record) == u64::from_le_bytes(*checksum) => {
+            T::decode(bytes).map_err(Error::permanent)
+        }
+        _ => Err(Error::permanent("the job's plan is damaged: run the job again")),
+    };
+    decoded.map_err(|error| error.context(&object.location))
 }

@@ -56,6 +56,17 @@ fn a_changed_input_is_fatal() {
 }
 
 #[test]
+fn a_damaged_plan_is_never_followed() {
+    let mut job = job(&by_initial, "line", |_| ());
+    job.prepare().unwrap();
+    let path = job.store.data(JOB, PLAN).to_string();
+    let mut plan = fs::read(&path).unwrap();
+    *plan.iter_mut().nth_back(8).unwrap() ^= 1;
+    fs::write(path, plan).unwrap();
+    assert_failure(&failure_of_map(&mut job), FailureKind::Fatal, "plan is damaged");
+}
+
+#[test]
 fn a_store_that_cannot_be_written_is_the_workers_fault() {
     let mut job = job(&by_initial, "line", |_| ());
     job.prepare().unwrap();
