@@ -8,6 +8,7 @@ use crate::{ClientError, Result, Session};
 
 pub(crate) async fn check(session: &Session, job: JobId, spec: &JobSpec) -> Result<()> {
     spec.validate()?;
+    session.check_store().await?;
     if let Some(capacity) = session.embedded_capacity() {
         check_fit(spec, capacity)?;
     }

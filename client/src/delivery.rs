@@ -9,7 +9,8 @@ use indicatif::ProgressBar;
 use jetmill_config::{JobSpec, Size, StepIndex};
 use jetmill_protocol::{AttemptId, Format, JobId, JobState, JobStatus, StagedFile, TaskId, TaskKind};
 use jetmill_storage::{
-    Journal, Location, Object, Output, ReadAhead, RunGuard, StorageError, Store, SuccessFile, SuccessPart,
+    BAD_RECORDS, Journal, Location, Object, Output, ReadAhead, RunGuard, StorageError, Store, SuccessFile,
+    SuccessPart,
 };
 use serde::{Deserialize, Serialize};
 
@@ -144,7 +145,13 @@ async fn fetch_pending(store: &Store, job: JobId, guard: &RunGuard) -> Result<()
 async fn stage(remote: &Location, local: &Output, attempt: AttemptId) -> Result<Vec<StagedFile>> {
     let marker = remote.join("_SUCCESS");
     let success = marker.get().await?.ok_or(StorageError::NotFound(marker))?;
-    let SuccessFile { parts, .. } = serde_json::from_slice(&success).map_err(io::Error::from)?;
+    let SuccessFile { mut parts, .. } = serde_json::from_slice(&success).map_err(io::Error::from)?;
+    // `_SUCCESS` lists only what readers should load.
+    parts.extend(remote.join(BAD_RECORDS).children().await?.into_iter().map(|file| SuccessPart {
+        name: format!("{BAD_RECORDS}/{}", file.location.name()),
+        size: file.size,
+        records: 0,
+    }));
     let bytes = parts.iter().map(|part| part.size).sum();
     note!("fetching {} ({}) from the store", counted(parts.len() as u64, "output file"), Size(bytes));
     let bar = transfer_bar("fetch", bytes);

@@ -2,6 +2,7 @@
 
 use jetmill_config::{DEFAULT_POOL, JobSpec};
 use jetmill_protocol::{Format, JobId, JobStatus, Request};
+use tokio_util::sync::CancellationToken;
 
 use crate::{Blobs, ClientError, Result, Session, checks, delivery, note, upload};
 
@@ -26,7 +27,7 @@ impl Session {
     /// failed status.
     pub async fn submit(&self, draft: Draft) -> Result<JobStatus> {
         let job = draft.id;
-        self.put_job(draft).await?;
+        self.put_job(draft, &CancellationToken::new()).await?;
         self.start(job).await
     }
 
@@ -56,40 +57,42 @@ impl Session {
         }
     }
 
-    /// Puts all that the job needs in the store.
-    pub(crate) async fn put_job(&self, draft: Draft) -> Result<()> {
-        self.try_put_job(draft).await.map_err(ClientError::into_refusal)
+    /// Puts all that the job needs in the store. If that fails, or `stop` is cancelled, it takes it out again.
+    pub(crate) async fn put_job(&self, mut draft: Draft, stop: &CancellationToken) -> Result<()> {
+        if self.is_embedded() {
+            draft.spec.pool = DEFAULT_POOL.to_owned();
+        }
+        let checked = stop.run_until_cancelled(checks::check(self, draft.id, &draft.spec)).await;
+        checked.unwrap_or_else(|| Err(stopped())).map_err(ClientError::into_refusal)?;
+        let uploaded = self.upload(&mut draft, stop).await;
+        if uploaded.is_err() {
+            self.withdraw(draft.id).await;
+        }
+        uploaded.map_err(ClientError::into_refusal)
     }
 
-    /// Deletes what has been put in the store for a job that was never started.
-    pub(crate) async fn withdraw(&self, job: JobId) {
+    async fn upload(&self, draft: &mut Draft, stop: &CancellationToken) -> Result<()> {
+        let (store, job) = (self.store(), draft.id);
+        // Workers that share a store on disk share a file system. With one in S3, they may be anywhere.
+        if !self.is_embedded() && !draft.shared_disk && store.root().as_path().is_none() {
+            delivery::redirect_outputs(store, job, &mut draft.spec).await?;
+            upload::upload_inputs(store, job, &mut draft.spec, stop).await?;
+        }
+        if !stop.is_cancelled() {
+            draft.blobs.upload(store).await?;
+            store.spec(job).put(draft.spec.encode()).await?;
+        }
+        if stop.is_cancelled() { Err(stopped()) } else { Ok(()) }
+    }
+
+    async fn withdraw(&self, job: JobId) {
         let store = self.store();
         if let Err(error) = store.delete_work(job).await.and(store.job(job).delete_tree().await) {
             note!("cannot delete what was uploaded: {error}");
         }
     }
+}
 
-    async fn try_put_job(&self, mut draft: Draft) -> Result<()> {
-        self.check_store().await?;
-        if self.is_embedded() {
-            draft.spec.pool = DEFAULT_POOL.to_owned();
-        }
-        checks::check(self, draft.id, &draft.spec).await?;
-        let uploaded = self.upload(&mut draft).await;
-        if uploaded.is_err() {
-            self.withdraw(draft.id).await;
-        }
-        uploaded
-    }
-
-    async fn upload(&self, draft: &mut Draft) -> Result<()> {
-        let (store, job) = (self.store(), draft.id);
-        // Workers that share a store on disk share a file system. With one in S3, they may be anywhere.
-        if !self.is_embedded() && !draft.shared_disk && store.root().as_path().is_none() {
-            delivery::redirect_outputs(store, job, &mut draft.spec).await?;
-            upload::upload_inputs(store, job, &mut draft.spec).await?;
-        }
-        draft.blobs.upload(store).await?;
-        Ok(store.spec(job).put(draft.spec.encode()).await?)
-    }
+fn stopped() -> ClientError {
+    ClientError::Refused("the submission was stopped".into())
 }

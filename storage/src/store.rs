@@ -160,6 +160,17 @@ impl Store {
         path.iter().skip(1).fold(uploads, |above, name| above.join(name.display()))
     }
 
+    /// Writes the `index`th file that the client uploads. If that is cut off, [`Self::delete_work`] aborts it.
+    pub fn input_writer(
+        &self,
+        job: JobId,
+        index: usize,
+        target: Location,
+        memory: u64,
+    ) -> Result<ObjectWriter> {
+        ObjectWriter::new(target, memory, Some(self.work(job).join(format_args!("uploads/input.{index}"))))
+    }
+
     /// The file as its user knows it: the inverse of [`Self::uploaded_input`]. Any other stays as it is.
     pub fn original_input(&self, job: JobId, file: &Location) -> Location {
         match file.below(&self.work(job).join("input")) {

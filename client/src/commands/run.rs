@@ -1,10 +1,12 @@
 //! `run`, `submit`, `resume`, `wait`, `status` and `cancel`.
 
 use std::io;
+use std::pin::pin;
 use std::process::ExitCode;
 
 use jetmill_protocol::{JobId, JobState, JobStatus};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use crate::advice::command;
 use crate::progress::Progress;
@@ -67,12 +69,16 @@ pub struct Launch {
 impl Launch {
     pub async fn submit(self, session: &Session, draft: Draft) -> Result<ExitCode> {
         let (job, mut interrupts) = (draft.id, Interrupts::listen()?);
-        let Some(put) = interrupts.allow(session.put_job(draft)).await else {
+        let stop = CancellationToken::new();
+        let mut put = pin!(session.put_job(draft, &stop));
+        let Some(outcome) = interrupts.allow(&mut put).await else {
             note!("interrupted: the job was not submitted");
-            interrupts.allow(session.withdraw(job)).await;
+            // It cleans up after itself, unless a second signal comes.
+            stop.cancel();
+            interrupts.allow(put).await;
             return Ok(INTERRUPTED.into());
         };
-        put?;
+        outcome?;
         self.start(session, job, session.start(job), interrupts).await
     }
 

@@ -11,12 +11,12 @@ use super::file::Section;
 use super::flags::{StepFlags, WholeJobFlags};
 use super::places::locate;
 use super::setting::{Layers, Setting};
-use super::{Mistake, rebase};
+use super::{Mistake, ONE_VALUE, rebase};
 use crate::blobs::split_archive_name;
 use crate::command_args::CommandArgs;
 use crate::{Blobs, Draft};
 
-const MAX_LABEL_CHARS: usize = 60;
+const MAX_LABEL_WORD: usize = 60;
 
 pub(super) struct Builder<'a> {
     pub job: JobId,
@@ -108,23 +108,22 @@ impl<'a> Builder<'a> {
         let own = if self.has_named_steps() { Layers::new(&[&step.settings]) } else { layers.clone() };
         match (own.get("job"), own.any_of::<CommandArgs>()) {
             (Some(job), None) => self.named_program(job).await,
-            (Some(job), Some(option)) => Err(option.mistake(format_args!(
-                "{} is for jobs made of commands, and cannot go with `{}`",
-                option.name(),
-                job.value()
-            ))),
+            (Some(job), Some(option)) => {
+                let (name, word) = (option.name(), job.value());
+                let may_be_stray = job.line.is_none() && !self.built_in.contains(&word);
+                let advice = if may_be_stray { format!(". {ONE_VALUE}") } else { String::new() };
+                Err(option.mistake(format_args!(
+                    "{name} is for jobs made of commands, and cannot go with `{word}`{advice}"
+                )))
+            }
             (None, option) => {
                 let inputs = if step.inputs.is_empty() { &self.top.inputs } else { &step.inputs };
                 let mapper = inputs.iter().find_map(|input| Layers::new(&[&input.settings]).get("map"));
-                let first = own.get("map").or(own.get("reduce")).or(mapper).or(option);
-                let first = first.ok_or_else(|| self.nothing_to_run(step))?;
+                let first = own.get("map").or(own.get("reduce")).or(mapper);
+                first.or(option).ok_or_else(|| self.nothing_to_run(step))?;
                 let commands = layers.parse::<CommandArgs>(step.line)?.to_spec();
                 let commands = commands.map_err(|error| Mistake::at(step.line, error))?;
-                let words: Vec<_> = first.value().split_whitespace().collect();
-                Ok((
-                    Program::Commands(commands.into()),
-                    words.join(" ").chars().take(MAX_LABEL_CHARS).collect(),
-                ))
+                Ok((Program::Commands(commands.into()), command_label(first.map_or("", Setting::value))))
             }
         }
     }
@@ -194,5 +193,20 @@ impl<'a> Builder<'a> {
             }
             None => Ok(()),
         }
+    }
+}
+
+/// The program and its script, as in `python3 map.py`. The rest of a command is long, and may hold a secret.
+pub(super) fn command_label(command: &str) -> String {
+    let is_plain = |word: &&str| {
+        word.len() <= MAX_LABEL_WORD
+            && word.chars().all(|letter| letter.is_alphanumeric() || "-_./".contains(letter))
+    };
+    let mut words = command.split_whitespace().skip_while(|word| word.contains('='));
+    let is_script = |word: &&str| is_plain(word) && Path::new(word).extension().is_some();
+    match (words.next().filter(is_plain), words.next().filter(is_script)) {
+        (Some(program), Some(script)) => format!("{program} {script}"),
+        (Some(program), None) => program.to_owned(),
+        (None, _) => "commands".to_owned(),
     }
 }

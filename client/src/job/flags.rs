@@ -31,6 +31,9 @@ pub(super) struct SubjectFlags {
     /// A built-in job, a Rust job's executable, or a job.toml. Leave it out to run --map and --reduce
     #[arg(value_hint = ValueHint::FilePath, help_heading = None)]
     job: Option<String>,
+    // What is left over when the shell expands a glob, caught so that the refusal can say so.
+    #[arg(hide = true)]
+    surplus: Vec<String>,
     /// A file, a directory or a quoted glob, on disk or at s3://. May be repeated
     #[arg(long, value_name = "URL", value_hint = ValueHint::AnyPath)]
     input: Vec<String>,

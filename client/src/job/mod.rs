@@ -21,6 +21,8 @@ use self::flags::AllFlags;
 use self::setting::Setting;
 use crate::{ClientError, Draft, Result};
 
+const ONE_VALUE: &str = "A flag takes one value: put a glob or a command in quotes, or repeat the flag";
+
 #[derive(Clone, Debug)]
 pub struct JobArgs {
     given: Vec<Setting>,
@@ -57,6 +59,9 @@ impl JobArgs {
 
     /// Reads the job's files, and writes nothing. `built_in` has the names of the built-in jobs.
     pub async fn into_draft(mut self, store: &Store, built_in: &[&str]) -> Result<Draft> {
+        if let Some(surplus) = self.given.iter().find(|setting| setting.key == "surplus") {
+            return Err(ClientError::Refused(format!("unexpected `{}`. {ONE_VALUE}", surplus.values[0])));
+        }
         let is_file = |setting: &mut Setting| setting.key == "job" && setting.value().ends_with(".toml");
         let path = self.given.extract_if(.., is_file).next().map(|job| PathBuf::from(job.value()));
         self.build(path.as_deref(), store, built_in).await.map_err(|Mistake { line, problem }| {

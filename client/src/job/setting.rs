@@ -5,9 +5,11 @@
 
 use std::error::Error;
 
-use clap::error::ErrorKind;
+use clap::builder::PossibleValue;
+use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command};
+use jetmill_config::nearest;
 
 use super::Mistake;
 use super::flags::AllFlags;
@@ -52,7 +54,7 @@ impl Setting {
     pub fn check_values(&self, arg: &Arg) -> Result<(), Mistake> {
         match definitions::<AllFlags>().try_get_matches_from(self.to_flags(arg)) {
             Err(error) if matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue) => {
-                let cause = error.source().map_or_else(|| summary(&error), ToString::to_string);
+                let cause = error.source().map_or_else(|| not_a_choice(arg, &error), ToString::to_string);
                 Err(self.mistake(format_args!("{}: {cause}", self.name())))
             }
             _ => Ok(()),
@@ -77,7 +79,8 @@ pub(super) fn key_of(arg: &Arg) -> &str {
 }
 
 pub(super) fn keys<Group: Args>() -> Vec<String> {
-    definitions::<Group>().get_arguments().map(|arg| key_of(arg).to_owned()).collect()
+    let flags = definitions::<Group>();
+    flags.get_arguments().filter(|arg| !arg.is_hide_set()).map(|arg| key_of(arg).to_owned()).collect()
 }
 
 pub(super) fn is_switch(arg: &Arg) -> bool {
@@ -133,6 +136,15 @@ impl<'a> Layers<'a> {
         }
         let group = command.try_get_matches_from(flags).and_then(|matches| Group::from_arg_matches(&matches));
         group.map_err(|error| Mistake::at(line, summary(&error)))
+    }
+}
+
+fn not_a_choice(arg: &Arg, error: &clap::Error) -> String {
+    let typed = error.get(ContextKind::InvalidValue).map(ToString::to_string).unwrap_or_default();
+    let choices = arg.get_possible_values();
+    match nearest(&typed, choices.iter().map(PossibleValue::get_name)) {
+        Some(meant) => format!("unknown value `{typed}`: did you mean `{meant}`?"),
+        None => summary(error),
     }
 }
 

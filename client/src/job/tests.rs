@@ -130,7 +130,10 @@ fn mistakes_have_a_line_and_a_remedy() {
         ("job = 'sort'\nsplit-size = 'big'", "line 2: `split-size`: `big` is not a size"),
         ("job = 'sort'\nreducers = -1", "line 2: `reducers`: -1 is not in 0..=100000"),
         ("job = 'sort'\nreducers = [1]", "line 2: `reducers` takes one value"),
-        ("job = 'sort'\ninput-format = 'cvs'", "line 2: `input-format`: "),
+        (
+            "job = 'sort'\ninput-format = 'cvs'",
+            "line 2: `input-format`: unknown value `cvs`: did you mean `csv`?",
+        ),
         ("job = 'sort'\noverwrite = 'yes'", "line 2: `overwrite` is true or false"),
         ("job = 'sort'\nmap = 'cat'", "line 2: `map` is for jobs made of commands"),
         ("job = 'sort'\n\nfile = ['gone']", "line 3: cannot ship"),
@@ -155,4 +158,11 @@ fn mistakes_have_a_line_and_a_remedy() {
         let problem = project.file(file, "--input /in --output /out").unwrap_err().to_string();
         assert!(problem.contains(expected), "{file}\ngave: {problem}");
     }
+}
+
+#[test]
+fn a_command_job_is_named_after_its_program_alone() {
+    let commands =
+        ["python3 map.py --key hunter2", "KEY=hunter2 ./map.sh hunter2", "KEY='a hunter2' cat", "(cat)"];
+    assert_eq!(commands.map(build::command_label), ["python3 map.py", "./map.sh", "commands", "commands"]);
 }

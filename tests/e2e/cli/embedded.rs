@@ -47,6 +47,8 @@ fn refusals_name_their_cause_and_touch_nothing() {
         ("sort --input in", "give --output"),
         ("sort --input in --input gone --output out", "gone does not exist"),
         ("sort --input in/*.csv --output out", "matches nothing"),
+        ("sort --input in/a.txt in/b.txt --output out", "put a glob or a command in quotes"),
+        ("--map python3 map.py --input in --output out", "put a glob or a command in quotes"),
         ("sort --input in --output done", "already exists"),
         ("sort --input in --output mine --overwrite", "not a job's output"),
         ("sort --input done --output done --overwrite", "holds some of the job's input"),

@@ -82,3 +82,43 @@ fn a_pipeline_keeps_every_local_output() {
     assert_eq!(cluster.output("out").text(), "1\n2\n");
     assert_store_is_clean(&cluster);
 }
+
+#[test]
+fn uploads_do_not_defeat_the_cache_and_bad_records_come_back() {
+    let cluster = Cluster::start(Backend::Minio, 1);
+    cluster.write("in/a", "one\n");
+    let submit = |flags: &str| {
+        let job = cluster
+            .jetmill(format!("submit --input in --output out --overwrite --json --no-packing {flags}"));
+        job.line("--map 'awk \"/bad/ { exit 1 } 1\"' --reduce cat").succeeds().json()["maps"]["reused"]
+            .clone()
+    };
+    assert_eq!(submit("--cache"), 0);
+    cluster.write("in/b", "two\n");
+    assert_eq!(submit("--cache"), 1);
+    cluster.write("in/a", "uno\n");
+    assert_eq!(submit("--cache"), 1);
+    assert_eq!(cluster.output("out").sorted_lines(), ["two", "uno"]);
+
+    cluster.write("in/c", "bad\n");
+    submit("--skip-bad-records 1");
+    assert_eq!(cluster.files("out/_bad-records").len(), 1);
+    cluster.write("in/c", "good\n");
+    submit("");
+    assert_eq!(cluster.files("out/_bad-records"), [""; 0]);
+}
+
+#[test]
+fn ctrl_c_during_the_upload_submits_and_leaves_nothing() {
+    let cluster = Cluster::start(Backend::Minio, 0);
+    cluster.write("in/a", "line\n");
+    // Sparse, and far more than can be uploaded before the signal.
+    fs::File::create(cluster.path("in/huge")).unwrap().set_len(20 << 30).unwrap();
+    let mut submit = cluster.jetmill("submit sort --input in --output out").spawn();
+    let work = format!("{}/work", cluster.store());
+    wait_until("both uploads", || cluster.minio().open_uploads() > 0 && !cluster.files(&work).is_empty());
+    submit.signal_group(Signal::INT);
+    assert!(!submit.wait().exited(130).says("not submitted").stderr.contains("panicked"));
+    assert_eq!(cluster.files(format!("{}/jobs", cluster.store())), [""; 0]);
+    assert_store_is_clean(&cluster);
+}
