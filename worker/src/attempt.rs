@@ -41,9 +41,10 @@ pub struct Attempt {
 impl Attempt {
     /// `warm` is a process of the same step. Those `displaced` hold memory that this attempt needs.
     pub async fn see_through(self, warm: Option<TaskProcess>, displaced: Vec<TaskProcess>) {
-        let ticket = self.assignment.ticket;
+        let ticket @ Ticket { job, attempt, .. } = self.assignment.ticket;
+        let task = attempt.task;
         let (log, ended, started) = (Log::default(), CancellationToken::new(), Instant::now());
-        tracing::debug!(warm = warm.is_some(), "attempt started");
+        tracing::debug!(%job, %task, %attempt, warm = warm.is_some(), "attempt started");
         let work = async {
             idle::end(displaced).await;
             let done = self.work(warm, &log).await;
@@ -51,22 +52,22 @@ impl Attempt {
             ended.cancel();
             done
         };
-        let stored_log = log.keep_stored(self.store.log(ticket.job, ticket.attempt), &ended);
+        let stored_log = log.keep_stored(&self.store, ticket, &ended);
         let ((result, spec), logged) = tokio::join!(work, stored_log);
 
         let millis = started.elapsed().as_millis() as u64;
         let outcome = match result {
             Ok(success) => {
-                tracing::info!(millis, "attempt succeeded");
+                tracing::info!(%job, %task, %attempt, millis, "attempt succeeded");
                 Outcome::Succeeded(success)
             }
             Err(failure) if failure.kind == FailureKind::Stopped => {
-                tracing::info!(millis, "attempt stopped");
+                tracing::info!(%job, %task, %attempt, millis, "attempt stopped");
                 Outcome::Failed(failure)
             }
             Err(failure) => {
                 let failure = self.complete(failure, &log);
-                tracing::warn!(millis, error = ?failure.message, "attempt failed");
+                tracing::warn!(%job, %task, %attempt, millis, cause = failure.message, "attempt failed");
                 Outcome::Failed(failure)
             }
         };
@@ -75,7 +76,7 @@ impl Attempt {
         if let (Some(Receipt::Discard), Some(spec)) = (receipt, spec)
             && let Err(error) = self.discard(&spec).await
         {
-            tracing::warn!("cannot delete what the attempt wrote: {error}");
+            tracing::warn!(%job, %task, %attempt, "cannot delete what the attempt wrote: {error}");
         }
     }
 
@@ -152,7 +153,8 @@ impl Attempt {
                         report.outcome = Outcome::Failed(Failure::new(FailureKind::Task, message));
                     }
                     Outcome::Failed(_) => {
-                        tracing::debug!("cannot report the attempt: {reason}");
+                        let Ticket { job, attempt, .. } = report.ticket;
+                        tracing::debug!(%job, task = %attempt.task, %attempt, "cannot report the attempt: {reason}");
                         return None;
                     }
                 },

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use jetmill_storage::Location;
+use jetmill_protocol::Ticket;
+use jetmill_storage::Store;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -58,7 +59,9 @@ impl Log {
     }
 
     /// Keeps the stored copy fresh until the attempt has `ended`. Says whether there is one.
-    pub async fn keep_stored(&self, location: Location, ended: &CancellationToken) -> bool {
+    pub async fn keep_stored(&self, store: &Store, ticket: Ticket, ended: &CancellationToken) -> bool {
+        let Ticket { job, attempt, .. } = ticket;
+        let (task, location) = (attempt.task, store.log(job, attempt));
         let mut stored = 0;
         loop {
             let is_last = timeout(REFRESH_INTERVAL, ended.cancelled()).await.is_ok();
@@ -66,8 +69,8 @@ impl Log {
             if printed > stored {
                 match timeout(STORE_PATIENCE, location.put(self.contents())).await {
                     Ok(Ok(())) => stored = printed,
-                    Ok(Err(error)) => tracing::warn!("cannot store the log: {error}"),
-                    Err(_) => tracing::warn!("cannot store the log: {location} does not answer"),
+                    Ok(Err(error)) => tracing::warn!(%job, %task, %attempt, "cannot store the log: {error}"),
+                    Err(_) => tracing::warn!(%job, %task, %attempt, "cannot store the log: no answer"),
                 }
             }
             if is_last {

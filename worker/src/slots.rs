@@ -20,7 +20,6 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use crate::attempt::{Attempt, Milestone};
 use crate::fitness::{self, Fitness};
@@ -250,8 +249,7 @@ impl Slots {
         let displaced = self.worker.idle.surplus(self.room_for_idle());
         let (worker, milestones) = (Arc::clone(&self.worker), self.milestones.0.clone());
         let attempt = Attempt { worker, store, assignment, progress, stop, milestones };
-        let span = tracing::error_span!("attempt", job = %ticket.job, task = %ticket.attempt.task, attempt = %ticket.attempt);
-        self.tasks.spawn(attempt.see_through(warm, displaced).instrument(span));
+        self.tasks.spawn(attempt.see_through(warm, displaced));
     }
 
     async fn beat(&mut self) -> Result<(), WorkerError> {

@@ -18,7 +18,7 @@ use crate::BusError;
 
 pub const JETSTREAM_PATIENCE: Duration = Duration::from_secs(2);
 const REPLICAS: usize = 3;
-const REPLICATION_RETRY: Duration = Duration::from_secs(60);
+pub const REPLICATION_RETRY: Duration = Duration::from_secs(15);
 
 pub struct Link {
     pub client: Client,

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use jetmill_protocol::{Format, Offer};
 use tokio::sync::Mutex;
 
-use super::link::{JETSTREAM_PATIENCE, Link};
+use super::link::{JETSTREAM_PATIENCE, Link, REPLICATION_RETRY};
 use crate::{BusError, Delivery};
 
 const PULL_EXPIRY: Duration = Duration::from_secs(1);
@@ -83,6 +83,16 @@ impl Queue {
         };
         self.consumers.lock().await.remove(pool);
         Err(self.link.failure(format_args!("the work queue is unavailable: {problem}")))
+    }
+
+    /// A queue that was made while a NATS cluster was short of servers gets its replicas once they are there.
+    pub async fn keep_replicated(&self) {
+        loop {
+            tokio::time::sleep(REPLICATION_RETRY).await;
+            if let Err(error) = self.ensure_stream().await {
+                tracing::debug!("cannot check the work queue: {error}");
+            }
+        }
     }
 
     async fn ensure_stream(&self) -> Result<stream::Stream, BusError> {

@@ -35,6 +35,7 @@ pub async fn begin(link: Arc<Link>, queue: Arc<Queue>, lease: Lease) -> Result<T
             () = resigning.cancelled() => {}
             () = lease.keep() => {}
             _ = receive(&link, subscriber, incoming, &responses) => {}
+            () = queue.keep_replicated() => {}
             () = publish(&queue, outgoing) => {}
         }
         link.tenure.send_replace(None);

@@ -74,6 +74,19 @@ fn a_running_attempts_log_can_be_read_and_a_long_one_is_bounded() {
     gates.finishes(&cluster, &job);
 }
 
+#[test]
+fn a_workers_json_log_names_the_job_task_and_attempt() {
+    let mut cluster = Cluster::start(Backend::Disk, 0);
+    cluster.write("in", "line\n");
+    let job = cluster.submit("--map false --input in --output out");
+    let line = cluster.add_worker("--log-format json").wait_for_log("attempt failed");
+    let event: serde_json::Value = serde_json::from_str(&line).unwrap();
+    assert_eq!(
+        [&event["job"], &event["task"], &event["attempt"]],
+        [&job, "s0-map-00000", "s0-map-00000-e1-a0"]
+    );
+}
+
 fn run_program(program: impl AsRef<[u8]>) -> Finished {
     let sandbox = Sandbox::new();
     sandbox.write("in", "line\n");

@@ -56,6 +56,19 @@ fn a_three_node_nats_loses_its_leader() {
     });
 }
 
+#[test]
+fn a_queue_made_while_a_node_was_missing_is_replicated_later() {
+    let mut cluster = Cluster::on_nats(Backend::Disk, Nats::three_nodes());
+    cluster.nats[2].kill();
+    cluster.add_coordinator();
+    add_worker(&mut cluster, "only", "--slots 2");
+    let gates = Gates::new(&cluster);
+    cluster.wait_for_workers(1);
+    gates.finishes(&cluster, &cluster.submit(gates.job()));
+    cluster.nats[2].restart();
+    wait_for("the work queue to be on all three nodes", || leader_of_queue(&cluster.nats[0]));
+}
+
 /// `None` until both replicas have caught up.
 fn leader_of_queue(nats: &Nats) -> Option<usize> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
