@@ -3,7 +3,6 @@
 //! They are one executable, since each further one would cost another link. `scripts/test` installs what
 //! they need.
 
-#[allow(dead_code, unused_imports)]
 mod harness;
 
 mod cli;

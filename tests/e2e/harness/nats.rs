@@ -4,7 +4,7 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use super::{Cmd, Process, free_port, program};
+use super::{Cmd, Process, free_port, program, wait_until};
 
 pub struct Nats {
     pub process: Process,
@@ -36,10 +36,10 @@ impl Nats {
                  cluster {{ name: test, listen: 127.0.0.1:{port}, routes: [{routes}] }}\n"
             ))
         };
-        let mut nodes: Vec<_> = ports.into_iter().enumerate().map(node).collect();
-        for node in &mut nodes {
-            node.process.wait_for_log("metadata leader");
-        }
+        let nodes: Vec<_> = ports.into_iter().enumerate().map(node).collect();
+        // One that joins after the election says nothing of it.
+        let knows_leader = |node: &Self| node.process.stderr().contains("metadata leader");
+        wait_until("NATS to elect a leader", || nodes.iter().any(knows_leader));
         nodes
     }
 

@@ -2,6 +2,7 @@
 
 mod faults;
 
+use std::net::TcpListener;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
@@ -102,8 +103,10 @@ fn a_job_sits_out_a_restart_of_the_store() {
 
     cluster.minio_mut().kill();
     gate.open();
-    // In MinIO's place, until a request has met the outage.
-    drop(std::net::TcpListener::bind(("127.0.0.1", cluster.minio().port)).unwrap().accept());
+    let stand_in = TcpListener::bind(("127.0.0.1", cluster.minio().port)).unwrap();
+    stand_in.set_nonblocking(true).unwrap();
+    wait_until("a request to meet the outage", || stand_in.accept().is_ok());
+    drop(stand_in);
     cluster.minio_mut().restart();
 
     let status = cluster.wait(&job).succeeded().json();
