@@ -62,7 +62,8 @@ impl JobArgs {
         if let Some(surplus) = self.given.iter().find(|setting| setting.key == "surplus") {
             return Err(ClientError::Refused(format!("unexpected `{}`. {ONE_VALUE}", surplus.values[0])));
         }
-        let is_file = |setting: &mut Setting| setting.key == "job" && setting.value().ends_with(".toml");
+        let is_file =
+            |setting: &mut Setting| setting.key == "job" && setting.value().to_lowercase().ends_with(".toml");
         let path = self.given.extract_if(.., is_file).next().map(|job| PathBuf::from(job.value()));
         self.build(path.as_deref(), store, built_in).await.map_err(|Mistake { line, problem }| {
             ClientError::Refused(match path.zip(line) {
