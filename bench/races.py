@@ -14,7 +14,8 @@ from measure import CORES, Agreement, Bench, Command, Cost, digest_in_any_order,
 HERE = Path(__file__).resolve().parent
 PEERS = ("duckdb", "polars", "gnu", "spark", "hadoop")
 
-GNU_SORT = f"sort --parallel={CORES} --buffer-size=25%"
+# Runs that fit the cache, merged in one pass, take less time than one large buffer.
+GNU_SORT = f"sort --parallel={CORES} --buffer-size=16M --batch-size=256"
 MAP = f"mawk -f {shlex.quote(str(HERE / 'jobs/words.awk'))}"
 REDUCE = f"mawk -f {shlex.quote(str(HERE / 'jobs/sum.awk'))}"
 

@@ -1,2 +1,3 @@
 # Emits each word with a count of one.
-{ for (i = 1; i <= NF; i++) print $i "\t1" }
+BEGIN { OFS = "\t" }
+{ for (i = 1; i <= NF; i++) print $i, "1" }
