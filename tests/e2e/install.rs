@@ -2,16 +2,21 @@
 //!
 //! These build in the dev profile and reuse the workspace's compiled dependencies, which saves many minutes.
 
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
+use std::{env, fs};
 
 use crate::harness::*;
 
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 
 fn cargo(sandbox: &Sandbox, line: &str) -> Cmd {
+    // These describe the running test. ring's build script watches them, and all above it would be rebuilt.
+    let is_inherited =
+        |name: &str| !["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|own| name.starts_with(own));
     Cmd::new(env!("CARGO"))
+        .env_clear()
+        .envs(env::vars_os().filter(|(name, _)| is_inherited(&name.to_string_lossy())))
         .line(line)
         .current_dir(sandbox.path(""))
         // Intermediate files are shared; executables are not, since other tests may be running theirs.
