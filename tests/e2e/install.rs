@@ -1,6 +1,7 @@
 //! Installing jetmill, and depending on its job library, as the docs say to.
 //!
-//! These build in the dev profile and reuse the workspace's compiled dependencies, which saves many minutes.
+//! These use the dev profile and share the workspace's build directory, which saves many minutes. So the two
+//! installations fetch, resolve and install, but find their crates already compiled. The new crate is built.
 
 use std::path::Path;
 use std::time::Duration;
