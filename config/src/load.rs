@@ -130,14 +130,17 @@ impl<F: Fn(&str) -> Option<String>> Environment<F> {
         self.set(name, setting, <humantime::Duration as Into<Duration>>::into)
     }
 
-    /// An empty variable counts as unset, since that is how compose files pass one that is.
+    /// An empty variable counts as unset, since that is how compose files pass one that is. A line
+    /// ending is dropped, since a Kubernetes secret made with `echo` has one.
     fn set<P: FromStr<Err: Display>, T>(
         &self,
         name: &str,
         setting: &mut T,
         wrap: fn(P) -> T,
     ) -> Result<(), SettingsError> {
-        if let Some(text) = self.0(name).filter(|text| !text.is_empty()) {
+        let text = self.0(name).unwrap_or_default();
+        let text = text.trim_end_matches(['\r', '\n']);
+        if !text.is_empty() {
             *setting = wrap(text.parse().map_err(|error| SettingsError(format!("{name}={text}: {error}")))?);
         }
         Ok(())
@@ -166,6 +169,12 @@ mod tests {
             load(file, &[("JETMILL_WORKER_SLOTS", "5"), ("JETMILL_WORKER_POOL", "")]).unwrap().worker;
         assert_eq!((worker.slots, worker.memory), (Some(5), Some(Size::mib(1024))));
         assert_eq!((worker.pool.as_str(), worker.grace), ("file", Duration::from_secs(8)));
+    }
+
+    #[test]
+    fn a_line_ending_is_no_part_of_a_variable() {
+        let nats = load("", &[("JETMILL_NATS_TOKEN", "a b \n"), ("JETMILL_CLUSTER", "blue\r")]).unwrap().nats;
+        assert_eq!((nats.token.unwrap().expose(), nats.cluster.as_str()), ("a b ", "blue"));
     }
 
     #[test]

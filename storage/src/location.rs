@@ -31,7 +31,11 @@ impl Location {
                 if bucket.is_empty()
                     || !bucket.bytes().all(|b| b.is_ascii_alphanumeric() || b".-_".contains(&b))
                 {
-                    return Err(refuse("write s3://BUCKET/PATH, and put credentials in the AWS_* variables"));
+                    // What precedes an `@` may be a secret.
+                    let url = rest.rsplit_once('@').map_or(url.into(), |(_, end)| format!("s3://...@{end}"));
+                    return Err(StorageError::Refused(format!(
+                        "cannot use `{url}`: write s3://BUCKET/PATH, and put credentials in the AWS_* variables"
+                    )));
                 }
                 let segments: Vec<_> = key.split('/').filter(|segment| !segment.is_empty()).collect();
                 return Ok(Self::S3 { bucket: bucket.to_owned(), key: segments.join("/") });

@@ -84,7 +84,7 @@ fn connect(bucket: &str, patience: Duration) -> std::result::Result<AmazonS3, St
     }
     install_tls_provider();
     let backoff = BackoffConfig { init_backoff: FIRST_BACKOFF, max_backoff: LONGEST_BACKOFF, base: 2.0 };
-    let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(RetryConfig {
+    let mut builder = configured()?.with_bucket_name(bucket).with_retry(RetryConfig {
         backoff,
         max_retries: usize::MAX,
         retry_timeout: patience,
@@ -96,7 +96,7 @@ fn connect(bucket: &str, patience: Duration) -> std::result::Result<AmazonS3, St
         let is_plain = url.scheme() == "http";
         builder = builder.with_endpoint(url.as_str()).with_allow_http(is_plain);
         // With static keys it then needs no certificates, which are slow to load and which small images lack.
-        if is_plain && env::var_os("AWS_ACCESS_KEY_ID").is_some() {
+        if is_plain && variable("AWS_ACCESS_KEY_ID").is_some() {
             builder =
                 builder.with_config(AmazonS3ConfigKey::Client(ClientConfigKey::NoSystemCertificates), "true");
         }
@@ -104,8 +104,30 @@ fn connect(bucket: &str, patience: Duration) -> std::result::Result<AmazonS3, St
     builder.build().map_err(|error| error.to_string())
 }
 
+/// Secrets made with `echo` end in a newline, and compose files pass an unset variable as an empty one.
+fn variable(name: &str) -> Option<String> {
+    Some(env::var(name).ok()?.trim_end_matches(['\r', '\n']).to_owned()).filter(|value| !value.is_empty())
+}
+
+fn configured() -> std::result::Result<AmazonS3Builder, String> {
+    use AmazonS3ConfigKey::{AccessKeyId, DefaultRegion, Region, Token};
+    let mut builder = AmazonS3Builder::new();
+    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in names.filter(|name| name.starts_with("AWS_")) {
+        let (Ok(key), Some(value)) = (name.to_ascii_lowercase().parse(), variable(&name)) else { continue };
+        // These go into headers, and object_store panics on what a header cannot hold.
+        if matches!(key, AccessKeyId | Token | Region | DefaultRegion)
+            && !value.bytes().all(|byte| byte.is_ascii_graphic())
+        {
+            return Err(format!("{name} holds a space, a line break or a character that is not ASCII"));
+        }
+        builder = builder.with_config(key, value);
+    }
+    Ok(builder)
+}
+
 fn endpoint() -> Option<String> {
-    ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"].iter().find_map(|name| env::var(name).ok())
+    ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"].into_iter().find_map(variable)
 }
 
 /// The service, for messages.
@@ -116,8 +138,8 @@ pub(crate) fn endpoint_name() -> String {
 
 /// Left to itself, object_store would ask the instance metadata address for credentials.
 fn credentials_are_chosen() -> bool {
-    let all_set = |names: &[&str]| names.iter().all(|name| env::var_os(name).is_some());
-    let is_true = |name: &str| env::var(name).is_ok_and(|value| value == "true" || value == "1");
+    let all_set = |names: &[&str]| names.iter().all(|name| variable(name).is_some());
+    let is_true = |name: &str| variable(name).is_some_and(|value| value == "true" || value == "1");
     all_set(&["AWS_ACCESS_KEY_ID"])
         || all_set(&["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"])
         || all_set(&["AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"])

@@ -169,10 +169,28 @@ fn mistakes_in_the_set_up_are_named_at_once() {
     let wrong_key =
         job(&input).env("AWS_SECRET_ACCESS_KEY", "hush-hush").exits(2).says("SignatureDoesNotMatch");
     assert!(!wrong_key.stderr.contains("hush-hush"));
+    let in_url = job("s3://key:hush/hush@bucket/in").exits(2).says("put credentials in the AWS_* variables");
+    assert!(!in_url.stderr.contains("hush"));
+    job(&input).env("AWS_SESSION_TOKEN", "two\nlines").exits(2).says("AWS_SESSION_TOKEN holds");
     // Should this guard ever fail, the request for credentials still stays on loopback.
     let anonymous = job(&input).env("AWS_METADATA_ENDPOINT", &nobody).env_remove("AWS_ACCESS_KEY_ID");
     anonymous.env_remove("AWS_SECRET_ACCESS_KEY").exits(2).says("JETMILL_S3_INSTANCE_CREDENTIALS");
+    let empty = job(&input).env("AWS_METADATA_ENDPOINT", &nobody).env("AWS_ACCESS_KEY_ID", "");
+    empty.env("AWS_SECRET_ACCESS_KEY", "").exits(2).says("JETMILL_S3_INSTANCE_CREDENTIALS");
     assert!(!sandbox.path("out").exists());
+}
+
+#[test]
+fn line_endings_and_empty_variables_change_nothing() {
+    let mut sandbox = Sandbox::on(Backend::Minio);
+    sandbox.write("in", "b\na\n");
+    sandbox.set_env("AWS_ACCESS_KEY_ID", format!("{}\n", Minio::ACCESS_KEY));
+    sandbox.set_env("AWS_SECRET_ACCESS_KEY", format!("{}\r\n", Minio::SECRET_KEY));
+    for name in ["AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3", "AWS_TIMEOUT"] {
+        sandbox.set_env(name, "");
+    }
+    sandbox.jetmill("run sort --input in --output out").succeeds();
+    assert_eq!(sandbox.output("out").text(), "a\nb\n");
 }
 
 #[test]
