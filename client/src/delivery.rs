@@ -2,6 +2,7 @@
 //! client that sees the job succeed commits it again here, under the same rules.
 
 use std::io;
+use std::path::Path;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -46,7 +47,9 @@ impl Format for Delivery {
 /// Moves the spec's local outputs into the store, and records where they belong.
 pub(crate) async fn redirect_outputs(store: &Store, job: JobId, spec: &mut JobSpec) -> Result<()> {
     let mut outputs = Vec::new();
-    for (step, local) in (0..).zip(checks::outputs(spec)?).filter(|(_, local)| local.as_path().is_some()) {
+    for (step, local) in (0..).zip(checks::outputs(spec)?) {
+        let Some(path) = local.as_path() else { continue };
+        check_writable(path)?;
         let remote = store.undelivered_output(job, step);
         spec.steps[usize::from(step)].output.url = remote.to_string();
         let readers = spec.steps.iter_mut().filter(|reader| reader.after.contains(&step));
@@ -64,6 +67,15 @@ pub(crate) async fn redirect_outputs(store: &Store, job: JobId, spec: &mut JobSp
             .await?;
     }
     Ok(())
+}
+
+/// Nothing is written there until the fetch, which is too late to choose another place.
+fn check_writable(output: &Path) -> Result<()> {
+    let nearest = output.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(output);
+    tempfile::tempfile_in(nearest).map(drop).map_err(|error| {
+        let (output, nearest, cause) = (output.display(), nearest.display(), error.kind());
+        ClientError::Refused(format!("cannot write the output {output}: {nearest}: {cause}"))
+    })
 }
 
 /// Whether any output has yet to be fetched. Gives `status` the local name of each that has been.
@@ -101,10 +113,16 @@ pub(crate) async fn fetch(store: &Store, status: &mut JobStatus) -> Result<()> {
     fetch_all.await.map_err(|error: ClientError| {
         ClientError::Failed(format!(
             "job {job} succeeded, but its output was not fetched: {error}\n\
-             It is safe in the store. To try again: {}",
+             It is safe in the store, in {}. To try again once the way is clear: {}",
+            undelivered(store, job),
             command("wait", job)
         ))
     })
+}
+
+/// Holds a directory for each step, from which the output can also be copied by other means.
+fn undelivered(store: &Store, job: JobId) -> Location {
+    store.job(job).join("output")
 }
 
 /// Two clients on one machine may wait for the same job. They fetch in turn.
@@ -120,7 +138,8 @@ async fn take_guard(store: &Store, job: JobId) -> Result<RunGuard> {
 async fn fetch_pending(store: &Store, job: JobId, guard: &RunGuard) -> Result<()> {
     let mut delivery: Delivery = store.delivery(job).load().await?;
     if delivery.host != host() {
-        note!("the output stays in the store until `jetmill wait {job}` runs on {}", delivery.host);
+        let (place, wait, host) = (undelivered(store, job), command("wait", job), delivery.host);
+        note!("the output stays in the store, in {place}, until `{wait}` runs on {host}");
         return Ok(());
     }
     while let Some(next) = delivery.outputs.iter_mut().find(|destination| !destination.delivered) {

@@ -63,6 +63,8 @@ fn wait_fetches_under_the_usual_rules() {
     cluster.wait(&job).succeeded();
 
     cluster.write("in/a", "new\n");
+    let below_a_file = cluster.jetmill("submit sort --input in --output in/a/b/out").exits(2);
+    assert!(!below_a_file.says("cannot write the output").stderr.contains("uploading"));
     cluster.jetmill("submit sort --input in --output out").exits(2).says("already exists");
     cluster.jetmill("submit --map false --max-attempts 1 --input in --output out --overwrite").exits(1);
     assert_eq!(cluster.output("out").parts().len(), 3);
