@@ -17,15 +17,15 @@ pub(super) const WHOLE_SUM: &[u8] = b"LongValueSum:";
 pub(super) fn reduce<'a>(group: &mut Group<'a, impl Sorted + ?Sized>, out: &mut Vec<u8>) -> Result<&'a [u8]> {
     let key = group.key;
     let colon = memchr(b':', key).ok_or_else(|| unknown_function(key))?;
-    match &key[..colon] {
-        b"LongValueSum" => write!(out, "{}", fold(group, 0, i64::wrapping_add)?)?,
-        b"LongValueMax" => write!(out, "{}", fold(group, i64::MIN, i64::max)?)?,
-        b"LongValueMin" => write!(out, "{}", fold(group, i64::MAX, i64::min)?)?,
-        b"DoubleValueSum" => write!(out, "{}", java_double(fold(group, 0.0, |sum: f64, next| sum + next)?))?,
-        b"StringValueMax" => out.extend(best_string(group, std::cmp::Ordering::Greater)?.bytes()),
-        b"StringValueMin" => out.extend(best_string(group, std::cmp::Ordering::Less)?.bytes()),
-        b"UniqValueCount" => write!(out, "{}", tally(group, |value| Ok((value, 1)))?.len())?,
-        b"ValueHistogram" => {
+    match key[..colon].to_ascii_lowercase().as_slice() {
+        b"longvaluesum" => write!(out, "{}", fold(group, 0, i64::wrapping_add)?)?,
+        b"longvaluemax" => write!(out, "{}", fold(group, i64::MIN, i64::max)?)?,
+        b"longvaluemin" => write!(out, "{}", fold(group, i64::MAX, i64::min)?)?,
+        b"doublevaluesum" => write!(out, "{}", java_double(fold(group, 0.0, |sum: f64, next| sum + next)?))?,
+        b"stringvaluemax" => out.extend(best_string(group, std::cmp::Ordering::Greater)?.bytes()),
+        b"stringvaluemin" => out.extend(best_string(group, std::cmp::Ordering::Less)?.bytes()),
+        b"uniqvaluecount" => write!(out, "{}", tally(group, |value| Ok((value, 1)))?.len())?,
+        b"valuehistogram" => {
             let counts = tally(group, |value| match memrchr(b'\t', value) {
                 Some(tab) => Ok((&value[..tab], parse(key, &value[tab + 1..])?)),
                 None => Ok((value, 1)),

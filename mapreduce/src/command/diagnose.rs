@@ -17,6 +17,12 @@ const CANNOT_RUN: [i32; 2] = [126, 127];
 /// How the shell and common interpreters say that a file is not there.
 const NOT_FOUND: [&str; 5] = ["not found", "No such file", "Can't open", "cannot open", "Cannot find"];
 
+/// Words that mean something only to a shell.
+const OPERATORS: [&str; 8] = ["|", "||", "&&", ";", "<", ">", ">>", "2>&1"];
+
+/// Scripts that a shell cannot run for want of a `#!` line.
+const FOREIGN_SCRIPTS: [&str; 7] = [".py", ".pl", ".rb", ".js", ".php", ".awk", ".R"];
+
 pub(super) fn is_success(conduct: &Conduct, status: ExitStatus) -> bool {
     status.success()
         || match &conduct.allowed_exits {
@@ -63,6 +69,17 @@ impl Scene<'_> {
         {
             return Some(cause);
         }
+        if let Some(cause) = self.words().next().and_then(|program| self.unmarked_script(program)) {
+            return Some(cause);
+        }
+        if let Invocation::Words(words) = self.call.command
+            && !words.iter().any(|word| word == "-c")
+            && let Some(operator) = words.iter().find(|word| OPERATORS.contains(&word.as_str()))
+        {
+            return Some(format!(
+                "no shell ran it, so `{operator}` was an argument: if need be, use sh -c '...'"
+            ));
+        }
         let complaints = || stderr.lines().filter(|line| NOT_FOUND.iter().any(|words| line.contains(words)));
         let is_missed = |word: &&str| complaints().any(|line| names(line, word));
         if let Some(cause) = self.words().filter(is_missed).find_map(|word| self.missing(word)) {
@@ -100,12 +117,25 @@ impl Scene<'_> {
         })
     }
 
+    fn first_line(&self, script: &str) -> Option<String> {
+        let mut start = Vec::new();
+        File::open(self.home.find(script)?).ok()?.take(256).read_to_end(&mut start).ok()?;
+        String::from_utf8_lossy(&start).split('\n').next().map(str::to_owned)
+    }
+
+    fn unmarked_script(&self, name: &str) -> Option<String> {
+        let is_foreign = FOREIGN_SCRIPTS.iter().any(|extension| name.ends_with(extension));
+        (is_foreign && !self.first_line(name)?.starts_with("#!")).then(|| {
+            format!(
+                "`{name}` does not start with a #! line, so the shell read it: add one, or name its \
+                 interpreter in the command"
+            )
+        })
+    }
+
     /// What is wrong with the `#!` line of the script called `name`, if there is such a script.
     fn bad_script(&self, name: &str) -> Option<String> {
-        let mut start = Vec::new();
-        File::open(self.home.find(name)?).ok()?.take(256).read_to_end(&mut start).ok()?;
-        let start = String::from_utf8_lossy(&start);
-        let line = start.split('\n').next()?;
+        let line = self.first_line(name)?;
         if line.starts_with("\u{feff}#!") {
             return Some(format!("`{name}` has a byte-order mark before its #! line: save it without one"));
         }

@@ -59,7 +59,12 @@ fn encode_spans<'a>(order: &KeyOrder, key: &[u8], out: &'a mut Vec<u8>) -> &'a [
         let start = out.len();
         match select(order, span, key) {
             None => out.push(MISSING),
-            Some(text) if span.numeric => push_number(text, order.java_rules, out),
+            Some(text) if span.numeric => {
+                push_number(text, order.java_rules, out);
+                if order.java_rules {
+                    out.push(rank_of_ending(if text.is_empty() { order.separator.as_bytes() } else { text }));
+                }
+            }
             Some(text) => push_text(text, out),
         }
         if span.reverse {
@@ -112,6 +117,17 @@ fn push_number(text: &[u8], digits_only: bool, out: &mut Vec<u8>) {
     if negative {
         negate(&mut out[start..]);
     }
+}
+
+/// Java orders equal whole numbers by the signed byte that follows their digits, and so text by its first
+/// byte. A number that nothing follows stands where a digit would.
+fn rank_of_ending(text: &[u8]) -> u8 {
+    let (digits, rest) = take_digits(text.strip_prefix(b"-").unwrap_or(text));
+    let is_negative = text.starts_with(b"-");
+    let is_minus_zero = is_negative && digits.iter().all(|&digit| digit == b'0');
+    let ending = rest.first().copied().filter(|&byte| byte != b'.' && !is_minus_zero).unwrap_or(b'0');
+    let rank = (ending ^ 0x80).max(1);
+    if is_negative && !is_minus_zero { rank.wrapping_neg() } else { rank }
 }
 
 fn take_digits(text: &[u8]) -> (&[u8], &[u8]) {
@@ -203,6 +219,20 @@ mod tests {
         assert_ascending(&fields("\t", &["1n"], false), &keys);
         assert_ascending(&fields("\t", &["1nr"], false), &keys.into_iter().rev().collect::<Vec<_>>());
         assert_ascending(&fields("\t", &["1n"], true), &["+9", "1e9", "2"]);
+    }
+
+    #[test]
+    fn java_orders_text_under_n_by_the_byte_after_the_digits() {
+        let fields_in_order =
+            ["-5b", "-5a", "-5", "é", "", "+9", "0", "N/A", "apple", "0.5", "5%", "5", "5a", "5b", "6"];
+        // The first field, which would break a tie, runs the other way.
+        let keys = fields_in_order.iter().zip((0..99).rev()).map(|(field, n)| format!("{n}\t{field}\t"));
+        let keys: Vec<_> = keys.collect();
+        let mut keys: Vec<_> = keys.iter().map(String::as_str).collect();
+        assert_ascending(&fields("\t", &["2,2n"], true), &keys);
+        keys.reverse();
+        assert_ascending(&fields("\t", &["2,2nr"], true), &keys);
+        assert_ascending(&fields("\t", &["2,2n", "1,1"], true), &["a\taz", "b\tab"]);
     }
 
     #[test]

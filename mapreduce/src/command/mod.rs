@@ -26,6 +26,7 @@ use std::sync::Arc;
 
 use jetmill_config::StepSpec;
 use jetmill_config::command::{CommandSpec, Invocation, NativeReducer, Partitioning, Reducer};
+use jetmill_config::format::InputKind;
 use jetmill_protocol::StagedFile;
 use serde_bytes::ByteBuf;
 
@@ -105,7 +106,12 @@ impl Program for CommandProgram {
     }
 
     fn cut(&self, file: &mut InputFile, split_size: u64) -> Result<Vec<Range<u64>>> {
-        input::cut(file, split_size)
+        let mut ranges = input::cut(file, split_size)?;
+        if self.maps_largest_split_first() && matches!(file.input().format.kind, InputKind::NLine { .. }) {
+            // Hadoop's first split of lines is a byte short, so it comes after the others of its size.
+            ranges.rotate_left(1);
+        }
+        Ok(ranges)
     }
 
     fn sample(&mut self, split: Split<'_>, found: &mut dyn FnMut(&[u8])) -> Result<()> {

@@ -51,6 +51,8 @@ fn a_script_that_cannot_run_has_its_cause_named() {
         sandbox.write("map", script);
         fails(&sandbox, run(&sandbox, "--map ./map --file map")).says(cause);
     }
+    sandbox.write("map.py", "print(1)\n");
+    fails(&sandbox, run(&sandbox, "--map map.py --file map.py")).says("does not start with a #! line");
 }
 
 #[test]

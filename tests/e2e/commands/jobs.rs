@@ -27,6 +27,20 @@ fn a_word_count_is_the_same_embedded_and_on_a_cluster() {
 }
 
 #[test]
+fn each_input_goes_through_its_own_mapper_even_in_a_shared_split() {
+    let sandbox = Sandbox::new();
+    for name in ["left/1", "left/2", "right/1", "plain/1"] {
+        sandbox.write(name, format!("k\t{name}\n"));
+    }
+    let inputs = "{ path = 'left', map = 'tr l L' }, { path = 'right', map = 'tr r R' }, { path = 'plain' }";
+    for (step, last) in [("", "plain"), ("map = 'tr p P'", "Plain"), ("across-files = true", "plain")] {
+        sandbox.write("job.toml", format!("[steps.join]\ninput = [{inputs}]\nreduce = 'cat'\n{step}\n"));
+        sandbox.jetmill("run job.toml --output out --overwrite").succeeds();
+        assert_eq!(sandbox.output("out").text(), format!("k\tLeft/1\nk\tLeft/2\nk\tRight/1\nk\t{last}/1\n"));
+    }
+}
+
+#[test]
 fn lines_pass_unchanged_and_only_a_reduce_sorts_them() {
     let lines = b"b\t2\nno tab\n\nb\t1\tmore\na\t\n\xff\0\n";
     let sandbox = with_input(lines);
