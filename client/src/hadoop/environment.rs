@@ -52,7 +52,11 @@ pub(super) fn variables(
     // Hadoop joins these with spaces, and splits them again.
     let added = options.environment.iter().cloned().chain(options.properties.get("stream.addenvironment"));
     for settings in added {
-        variables.extend(settings.split(' ').filter_map(assignment));
+        let settings = options.properties.expand(&settings);
+        let pairs = settings.split(' ').filter_map(|setting| setting.split_once('='));
+        for (name, value) in pairs.filter(|(name, _)| !name.is_empty()) {
+            variables.insert(name.to_owned(), with_facts(value, &facts));
+        }
     }
     Ok(variables)
 }
@@ -122,11 +126,6 @@ fn with_inherited(value: &str) -> Vec<Fragment> {
         fragments.push(Fragment::Text(stretch[end..].to_owned()));
     }
     fragments
-}
-
-fn assignment(setting: &str) -> Option<(String, Vec<Fragment>)> {
-    let (name, value) = setting.split_once('=').filter(|(name, _)| !name.is_empty())?;
-    Some((name.to_owned(), vec![Fragment::Text(value.to_owned())]))
 }
 
 fn variable_name(property: &str) -> String {

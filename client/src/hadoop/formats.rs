@@ -17,14 +17,15 @@ pub(super) struct Input {
     pub hides_key: bool,
 }
 
-pub(super) fn input(properties: &Properties) -> Result<Input> {
+pub(super) fn input(options: &Options) -> Result<Input> {
+    let properties = &options.properties;
     let (mut key, mut hides_key) = (RecordKey::Offset, false);
-    let class = properties.get_or("mapred.input.format.class", "TextInputFormat");
+    let class = options.input_format.as_deref().unwrap_or("TextInputFormat");
     let text = || match properties.get("textinputformat.record.delimiter") {
         Some(delimiter) => InputKind::Delimited { delimiter: delimiter.into() },
         None => InputKind::Text,
     };
-    let kind = match classes::simple_name(&class) {
+    let kind = match classes::simple_name(class) {
         "TextInputFormat" => {
             hides_key = true;
             text()
@@ -38,7 +39,7 @@ pub(super) fn input(properties: &Properties) -> Result<Input> {
             let lines = properties.number("mapreduce.input.lineinputformat.linespermap")?;
             InputKind::NLine { lines: lines.unwrap_or(NonZeroU64::MIN) }
         }
-        _ => return Err(classes::unsupported("-inputformat", &class)),
+        _ => return Err(classes::unsupported("-inputformat", class)),
     };
     Ok(Input {
         format: InputFormat { encoding: Encoding::Verbatim, ..InputFormat::of(kind) },
@@ -57,9 +58,9 @@ fn key_value_split(properties: &Properties) -> Result<KeySplit> {
 
 pub(super) fn output(options: &Options) -> Result<OutputFormat> {
     let properties = &options.properties;
-    let class = properties.get_or("mapred.output.format.class", "TextOutputFormat");
-    if classes::simple_name(&class) != "TextOutputFormat" {
-        return Err(classes::unsupported("-outputformat", &class));
+    let class = options.output_format.as_deref().unwrap_or("TextOutputFormat");
+    if classes::simple_name(class) != "TextOutputFormat" {
+        return Err(classes::unsupported("-outputformat", class));
     }
     let codec = || {
         let name = "mapreduce.output.fileoutputformat.compress.codec";

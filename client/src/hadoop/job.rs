@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use jetmill_config::command::Fragment;
-use jetmill_config::{InputSpec, JobSpec, MIN_TASK_MEMORY, OutputSpec, Program, ShippedFile, Size, StepSpec};
+use jetmill_config::{
+    InputSpec, JobSpec, MIN_TASK_MEMORY, OutputSpec, Program, Resources, ShippedFile, Size, StepSpec,
+};
 use jetmill_protocol::JobId;
 use jetmill_storage::{expand_glob, list_input};
 
@@ -11,7 +13,7 @@ use super::environment::{self, Side};
 use super::options::Options;
 use super::paths::Paths;
 use super::properties::{self, Properties};
-use super::{commands, formats, refusal, vet};
+use super::{commands, formats, log, refusal, vet};
 use crate::{Blobs, ClientError, Draft, Result, Site};
 
 const DEFAULT_BLOCK: u64 = 128 << 20;
@@ -22,14 +24,13 @@ pub(super) async fn draft(options: &Options, site: &Site) -> Result<Draft> {
     let mut blobs = Blobs::default();
     let files = ship(options, &paths, &mut blobs).await?;
 
-    let input = formats::input(properties)?;
+    let input = formats::input(options)?;
     let recursive = properties.flag("mapreduce.input.fileinputformat.input.dir.recursive", false);
     let (mut inputs, mut spellings) = (Vec::new(), Vec::new());
     for path in &options.inputs {
         let place = paths.resolve(path).await?;
         spellings.extend(place.respelling().filter(|spelling| !spellings.contains(spelling)));
-        let url = place.location.to_string();
-        inputs.push(InputSpec { recursive, format: input.format.clone(), ..InputSpec::new(url) });
+        inputs.push(InputSpec { recursive, format: input.format.clone(), ..InputSpec::new(place.glob()) });
     }
     spellings.push(("/".into(), "file:/".into()));
     let output = paths.resolve(&options.output).await?.location.to_string();
@@ -69,7 +70,7 @@ async fn ship(options: &Options, paths: &Paths<'_>, blobs: &mut Blobs) -> Result
     let wanted = wanted.chain(options.files.iter().map(|file| aliased(file, false)));
     let mut files = Vec::new();
     for (path, name, unpack) in wanted.chain(options.archives.iter().map(|archive| aliased(archive, true))) {
-        let found = expand_glob(&paths.resolve_local(&path).await?.location.to_string(), false).await?;
+        let found = expand_glob(&paths.resolve_local(&path).await?.glob(), false).await?;
         if found.is_empty() {
             return Err(refusal(format!("cannot ship {path}: it does not exist")));
         }
@@ -116,6 +117,15 @@ fn set_resources(step: &mut StepSpec, properties: &Properties) -> Result<()> {
     }
     step.task.cpus = larger(properties, "cpu.vcores")?.unwrap_or(1).max(1);
     Ok(())
+}
+
+/// Figures meant for a cluster's nodes must not keep a job from running on one small machine.
+pub(super) fn shrink_to_fit(task: &mut Resources, machine: Resources) {
+    if !machine.fits(*task) {
+        let wanted = *task;
+        *task = Resources { memory: wanted.memory.min(machine.memory), cpus: wanted.cpus.min(machine.cpus) };
+        log::warn(format_args!("each task asks for {wanted}, and gets what there is: {task}"));
+    }
 }
 
 fn set_limits(spec: &mut JobSpec, properties: &Properties) -> Result<()> {

@@ -16,6 +16,7 @@ mod monitor;
 mod options;
 mod paths;
 mod properties;
+mod remedies;
 mod vet;
 
 use std::ffi::OsString;
@@ -65,9 +66,15 @@ pub async fn main(args: Vec<OsString>, site: &Site) -> Result<ExitCode> {
 
 async fn stream(args: &[&str], site: &Site) -> Result<ExitCode> {
     let Some(options) = Options::parse(args)? else { return show(options::USAGE) };
-    let draft = job::draft(&options, site).await?;
+    let mut draft = job::draft(&options, site).await?;
     let session = site.connect(Purpose::Run).await?;
-    monitor::run(&session, draft, &options).await
+    if let Some(machine) = session.embedded_capacity() {
+        job::shrink_to_fit(&mut draft.spec.steps[0].task, machine);
+    }
+    monitor::run(&session, draft, &options).await.map_err(|error| match error {
+        ClientError::Refused(message) => refusal(remedies::translate(&message)),
+        other => other,
+    })
 }
 
 fn show(text: &str) -> Result<ExitCode> {

@@ -9,8 +9,8 @@ use jetmill_storage::Location;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::environment::job_number;
-use super::log;
 use super::options::Options;
+use super::{log, remedies};
 use crate::{ClientError, Draft, Result, Session};
 
 const FRAMEWORK: &str = "Map-Reduce Framework";
@@ -102,7 +102,7 @@ impl Progress {
 }
 
 fn conclude(status: &JobStatus, number: &str, output: &str) -> Result<ExitCode> {
-    status.findings.iter().for_each(|finding| log::warn(&finding.message));
+    status.findings.iter().for_each(|finding| log::warn(remedies::translate(&finding.message)));
     match (status.state, &status.error) {
         (JobState::Succeeded, _) => log::info(format_args!("Job job_{number} completed successfully")),
         (JobState::Failed, Some(error)) if error.refused => {
@@ -121,10 +121,11 @@ fn conclude(status: &JobStatus, number: &str, output: &str) -> Result<ExitCode> 
 }
 
 fn show_failure(error: &JobError, number: &str) {
+    let message = remedies::translate(&error.message);
     if let Some(attempt) = error.attempt {
         let letter = if attempt.task.kind == TaskKind::Reduce { 'r' } else { 'm' };
         let id = format!("attempt_{number}_{letter}_{:06}_{}", attempt.task.index, attempt.number);
-        let mut report = format!("Task Id : {id}, Status : FAILED\nError: {}", error.message);
+        let mut report = format!("Task Id : {id}, Status : FAILED\nError: {message}");
         // Indented, so that a task's own log lines cannot pass for the job's.
         for line in error
             .input
@@ -136,7 +137,7 @@ fn show_failure(error: &JobError, number: &str) {
         }
         log::info(report);
     }
-    log::info(format_args!("Job job_{number} failed with state FAILED due to: {}", error.message));
+    log::info(format_args!("Job job_{number} failed with state FAILED due to: {message}"));
 }
 
 fn counters(status: &JobStatus) -> String {

@@ -62,6 +62,8 @@ pub(super) struct Options {
     pub mapper: Option<String>,
     pub combiner: Option<String>,
     pub reducer: Option<String>,
+    pub input_format: Option<String>,
+    pub output_format: Option<String>,
     /// Given with `-file`: local, and a command may call them by these paths.
     pub local_files: Vec<String>,
     /// Each may end in `#NAME`.
@@ -100,12 +102,11 @@ impl Options {
                 }
                 _ if VALUED.contains(&name) => {
                     let values = given.entry(name).or_default();
-                    values.push(args.next().ok_or_else(|| refusal(format!("{arg} needs a value")))?);
+                    values.push(unquote(args.next().ok_or_else(|| refusal(format!("{arg} needs a value")))?));
                     // A shell may have expanded a glob.
-                    while let Some(more) =
-                        args.next_if(|arg| matches!(name, "input" | "file") && !arg.starts_with('-'))
-                    {
-                        values.push(more);
+                    let takes_many = matches!(name, "input" | "file" | "cacheFile" | "cacheArchive");
+                    while let Some(more) = args.next_if(|arg| takes_many && !arg.starts_with('-')) {
+                        values.push(unquote(more));
                     }
                 }
                 _ if name.starts_with('D') => given.entry("D").or_default().push(&name[1..]),
@@ -130,12 +131,19 @@ impl Options {
         for (option, property) in [
             ("fs", "fs.defaultFS"),
             ("numReduceTasks", "mapreduce.job.reduces"),
-            ("inputformat", "mapred.input.format.class"),
-            ("outputformat", "mapred.output.format.class"),
             ("partitioner", "mapred.partitioner.class"),
             ("io", "stream.map.output"),
         ] {
             first(option).inspect(|value| properties.set(property, value));
+        }
+        self.input_format = first("inputformat");
+        self.output_format = first("outputformat");
+        for (option, property) in
+            [("-inputformat", "mapred.input.format.class"), ("-outputformat", "mapred.output.format.class")]
+        {
+            if let Some(class) = properties.get(property) {
+                log::warn(format_args!("{property}={class} has no effect, on Hadoop or here: use {option}"));
+            }
         }
         for option in
             ["jt", "libjars", "mapdebug", "reducedebug"].iter().filter(|name| given.contains_key(*name))
@@ -154,10 +162,17 @@ impl Options {
         self.environment = all(&["cmdenv"]).map(str::to_owned).collect();
         self.mapper = first("mapper").or(properties.get("mapred.mapper.class"));
         self.combiner = first("combiner").or(properties.get("mapred.combiner.class"));
+        self.combiner.take_if(|command| command == "NONE");
         self.reducer = first("reducer").or(properties.get("mapred.reducer.class"));
         self.output = first("output").ok_or_else(|| refusal("the option -output is required"))?;
         if self.inputs.is_empty() { Err(refusal("the option -input is required")) } else { Ok(()) }
     }
+}
+
+/// Hadoop's parser drops one pair of double quotes around a value that has no others.
+fn unquote(value: &str) -> &str {
+    let inside = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    inside.filter(|inside| !inside.contains('"')).unwrap_or(value)
 }
 
 /// Splits at the commas that are not inside a glob's braces.

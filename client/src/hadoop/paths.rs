@@ -35,6 +35,13 @@ impl Place {
         }
     }
 
+    /// Its URL as a glob of jetmill's. Hadoop's `**` is `*`, and never goes deeper.
+    pub(super) fn glob(&self) -> String {
+        let mut characters: Vec<_> = self.location.to_string().chars().collect();
+        characters.dedup_by(|next, previous| *next == '*' && *previous == '*');
+        characters.into_iter().collect()
+    }
+
     /// The prefix of real URLs on its file system, and the URI that Hadoop has in its place.
     pub(super) fn respelling(&self) -> Option<(String, String)> {
         let is_remote = self.written_root.contains(':') && !self.written_root.starts_with("file:");

@@ -64,9 +64,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("mapred.textoutputformat.separator", "mapreduce.output.textoutputformat.separator"),
     ("mapred.tip.id", "mapreduce.task.id"),
     ("mapreduce.job.combine.class", "mapred.combiner.class"),
-    ("mapreduce.job.inputformat.class", "mapred.input.format.class"),
     ("mapreduce.job.map.class", "mapred.mapper.class"),
-    ("mapreduce.job.outputformat.class", "mapred.output.format.class"),
     ("mapreduce.job.partitioner.class", "mapred.partitioner.class"),
     ("mapreduce.job.reduce.class", "mapred.reducer.class"),
     ("user.name", "mapreduce.job.user.name"),
@@ -173,7 +171,7 @@ impl Properties {
     }
 
     /// A reference to something unknown stays as it is.
-    fn expand(&self, value: &str) -> String {
+    pub(super) fn expand(&self, value: &str) -> String {
         let mut value = value.to_owned();
         for _ in 0..MAX_EXPANSIONS {
             let known = value.match_indices("${").find_map(|(start, _)| {

@@ -38,7 +38,7 @@ pub(super) fn check(properties: &Properties) -> Result<()> {
     for (name, value) in
         properties.unread().filter(|(name, _)| NAMESPACES.iter().any(|space| name.starts_with(space)))
     {
-        if name.ends_with(".class") && name.starts_with(['m', 's']) && !is_plain_type(&value) {
+        if name.ends_with(".class") && name.starts_with(['m', 's']) && !is_harmless_class(name, &value) {
             return Err(classes::unsupported(name, &value));
         }
         log::warn(format_args!("{name} has no effect on this job, though its commands can read it"));
@@ -46,7 +46,12 @@ pub(super) fn check(properties: &Properties) -> Result<()> {
     Ok(())
 }
 
-/// The classes of keys and values, which are lines of text here.
-fn is_plain_type(class: &str) -> bool {
-    matches!(classes::simple_name(class), "Text" | "LongWritable")
+fn is_harmless_class(property: &str, class: &str) -> bool {
+    match classes::simple_name(class) {
+        // Keys and values are lines of text here.
+        "Text" | "LongWritable" | "TextInputFormat" | "TextOutputFormat" => true,
+        // A streaming reducer gets the same lines however they are grouped.
+        "KeyFieldBasedComparator" => property == "mapreduce.job.output.group.comparator.class",
+        _ => false,
+    }
 }

@@ -36,6 +36,15 @@ fn a_scripts_day(sandbox: &Sandbox, root: &str) {
     assert_eq!(listed("-cat @/in/é* @/in/{piped,zero}"), "one\nthree\n");
     fs("-cat @/in").exits(1).says("Is a directory");
 
+    assert_eq!(listed("-ls -C -S -r @/in/{piped,zero,é*}"), "@/in/zero\n@/in/é 100%.txt\n@/in/piped\n");
+    assert_eq!(listed("-stat '%n: %F, %b%%' @/in/piped"), "piped: regular file, 6%\n");
+    assert_eq!(listed("-ls -C @/**/*.txt"), "@/in/é 100%.txt\n");
+    fs("-chmod -R 755 @/in").succeeds().says("is unchanged");
+    fs("-appendToFile local/*.txt @/log").succeeds();
+    fs("-appendToFile local/deep/b.txt - @/log").stdin("last\n").succeeds();
+    fs("-appendToFile local/deep/b.txt none @/log").exits(1).says("No such file");
+    assert_eq!(listed("-cat @/log"), "one\ntwo two\nlast\n");
+
     fs("-cp @/in @/in/deep").exits(1).says("into itself");
     fs("-cp @/in/deep @/copy").succeeds();
     fs("-mv @/copy @/moved").succeeds();
@@ -46,7 +55,7 @@ fn a_scripts_day(sandbox: &Sandbox, root: &str) {
 
     fs("-rm @/in").exits(1).says("Is a directory");
     fs("-rmdir @/in").exits(1).says("not empty");
-    fs("-rm -R -f -skipTrash @/in @/copy").succeeds();
+    fs("-rm -R -f -skipTrash @/in @/copy @/log").succeeds();
     assert_eq!(listed("-ls -C @"), "@/moved\n");
 }
 
@@ -68,7 +77,8 @@ fn hdfs_stays_inside_its_folder() {
     fs(&sandbox, "-rm -r hdfs:///").exits(1).says("the top of a file system");
     fs(&sandbox, "-fs hdfs:/// -touchz here").succeeds();
     fs(&sandbox, "-test -f hdfs:///user/tester/here").succeeds();
-    fs(&sandbox, "-chmod 600 here").exits(2).says("not supported");
+    fs(&sandbox, "-chmod 700 .").exits(1).says("use the system's chmod");
+    fs(&sandbox, "-setfacl -b here").exits(2).says("not supported");
 }
 
 #[test]

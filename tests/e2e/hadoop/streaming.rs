@@ -44,6 +44,7 @@ fn java_classes_and_unsupported_properties_are_refused_by_name() {
         ("-outputformat com.example.TextOutputFormat", "com.example.TextOutputFormat"),
         ("-partitioner org.apache.hadoop.mapred.lib.TotalOrderPartitioner", "TotalOrderPartitioner"),
         ("-inputreader StreamXmlRecordReader,begin=a", "StreamXmlRecordReader"),
+        ("-D mapreduce.job.inputformat.class=com.example.Pages", "com.example.Pages"),
         ("-io typedbytes", "typedbytes"),
         ("-D io.compression.codecs=org.apache.hadoop.io.compress.GzipCodec,a.OwnCodec", "class a.OwnCodec"),
         ("-D mapred.output.value.groupfn.class=com.example.ByUser", "com.example.ByUser"),
@@ -135,6 +136,65 @@ fn a_script_that_cannot_start_has_its_cause_named() {
     sandbox.write("map.sh", "#!/bin/sh\r\ncat\r\n");
     job(&sandbox, "-mapper map.sh").exits(1).says("was not shipped with the job: add -files map.sh");
     job(&sandbox, "-mapper map.sh -file map.sh").exits(1).says("(CRLF) line endings");
+}
+
+#[test]
+fn options_are_read_as_hadoop_reads_them() {
+    let sandbox = with_input("a=1\n");
+    let library = "org.apache.hadoop.mapred";
+    for (options, part) in [
+        (r#"-mapper '"tr a b"'"#.to_owned(), "b=1\t\n"),
+        ("-mapper cat -combiner NONE".to_owned(), "a=1\t\n"),
+        ("-mapper 'printenv X' -cmdenv X=${mapred.task.partition}${a.b} -D 'a.b=x y'".to_owned(), "0x\t\n"),
+        (format!("-mapper cat -D mapred.input.format.class={library}.lib.NLineInputFormat"), "a=1\t\n"),
+        (
+            format!("-mapper cat -D mapred.output.value.groupfn.class={library}.lib.KeyFieldBasedComparator"),
+            "a=1\t\n",
+        ),
+    ] {
+        assert_eq!(parts_of(&sandbox, &options), [part], "{options}");
+    }
+}
+
+#[test]
+fn two_stars_match_one_name() {
+    let sandbox = with_input("top\n");
+    sandbox.write("more/a/x.txt", "one down\n");
+    sandbox.write("more/a/b/x.txt", "two down\n");
+    assert_eq!(parts_of(&sandbox, "-input more/**/x.txt -mapper cat"), ["one down\t\ntop\t\n"]);
+}
+
+#[test]
+fn aggregate_functions_have_any_case() {
+    let sandbox = with_input("longvaluesum:a\t1\nlongvaluesum:a\t2\nLONGVALUEMAX:B\t7\n");
+    assert_eq!(parts_of(&sandbox, "-mapper cat -reducer aggregate"), ["B\t7\na\t3\n"]);
+}
+
+#[test]
+fn the_first_split_of_lines_counts_as_a_byte_shorter() {
+    let sandbox = with_input("aa\nbb\nc\ndd\n");
+    let options = "-inputformat org.apache.hadoop.mapred.lib.NLineInputFormat -mapper cat -reducer NONE";
+    assert_eq!(parts_of(&sandbox, options), ["3\tbb\n", "8\tdd\n", "0\taa\n", "6\tc\n"]);
+}
+
+#[test]
+fn a_task_sized_for_a_cluster_runs_on_one_machine() {
+    let sandbox = with_input("a\n");
+    let options = "-mapper cat -D mapreduce.map.cpu.vcores=2000 -D mapreduce.reduce.memory.mb=100000000";
+    job(&sandbox, options).succeeds().says("gets what there is");
+    assert_eq!(sandbox.output("out").text(), "a\t\n");
+}
+
+#[test]
+fn remedies_name_hadoops_options() {
+    let sandbox = with_input("a\n");
+    job(&sandbox, "-mapper 'cat | sort'").exits(1).says("no shell ran it, so `|` was an argument");
+    let small = "-D mapreduce.map.memory.mb=32 -mapper 'head -c 40000000 /dev/zero'";
+    job(&sandbox, small).exits(1).says("raise mapreduce.map.memory.mb");
+    job(&sandbox, "-mapper cat").succeeds();
+    sandbox.jetmill("hadoop jar any.jar -input in -output out").exits(2).says("hadoop fs -rm -r");
+    sandbox.write("in/deeper/a", "a\n");
+    job(&sandbox, "-mapper cat").exits(2).says("input.dir.recursive=true");
 }
 
 #[test]

@@ -1,9 +1,9 @@
-//! The commands that make and remove: `-mkdir`, `-touchz`, `-rm` and `-rmdir`.
+//! The commands that make and remove: `-mkdir`, `-touchz`, `-rm` and `-rmdir`, and those that set attributes.
 
 use jetmill_storage::Entry;
 
 use super::{NO_SUCH_FILE, Shell, is_link, make_directory, problem, unmarked};
-use crate::{Result, terminal};
+use crate::{Result, note, terminal};
 
 impl Shell<'_> {
     /// Parents are always made, since `hdfs://` starts without the home directories that scripts count on.
@@ -24,6 +24,17 @@ impl Shell<'_> {
             Some(_) => Ok(()),
             None => Ok(location.put("").await?),
         }
+    }
+
+    /// Scripts set modes, owners and replication in passing, and can go on without them.
+    pub(super) async fn leave_attributes(&self, path: &str) -> Result<()> {
+        let (place, _) = self.find(path).await?;
+        let command = &self.command[1..];
+        if place.respelling().is_none() && command != "setrep" {
+            return Err(problem(path, &format!("Is a local file: use the system's {command}")));
+        }
+        note!("{command}: `{path}' is unchanged: jetmill keeps no owners, permissions or replication");
+        Ok(())
     }
 
     pub(super) async fn remove(&self, path: &str) -> Result<()> {

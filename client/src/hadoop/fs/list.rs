@@ -1,5 +1,6 @@
-//! The commands that describe files: `-ls`, `-du`, `-count` and `-test`.
+//! The commands that describe files: `-ls`, `-du`, `-count`, `-stat` and `-test`.
 
+use std::cmp::Reverse;
 use std::time::{Duration, UNIX_EPOCH};
 
 use jetmill_storage::Entry;
@@ -12,13 +13,13 @@ use crate::{Result, terminal};
 impl Shell<'_> {
     pub(super) async fn list(&self, path: &str) -> Result<()> {
         let (place, found) = self.find(path).await?;
-        for entry in found {
+        for entry in self.in_order(found) {
             let entries = if !entry.is_directory || self.has("-d") {
                 vec![entry]
             } else if self.has("-R") || self.command == "-lsr" {
                 walk(&entry.location).await?
             } else {
-                let children = unmarked(entry.location.children().await?);
+                let children = self.in_order(unmarked(entry.location.children().await?));
                 if !children.is_empty() && !self.has("-C") {
                     terminal::print(&format!("Found {} items", children.len()))?;
                 }
@@ -29,16 +30,26 @@ impl Shell<'_> {
         Ok(())
     }
 
+    fn in_order(&self, mut entries: Vec<Entry>) -> Vec<Entry> {
+        if self.has("-t") {
+            entries.sort_by_key(|entry| Reverse(entry.modified.0));
+        } else if self.has("-S") {
+            entries.sort_by_key(|entry| Reverse(own_size(entry)));
+        }
+        if self.has("-r") {
+            entries.reverse();
+        }
+        entries
+    }
+
     /// jetmill keeps no owners or permissions, so those columns are the same for all.
     fn describe(&self, place: &Place, entry: &Entry) -> String {
         let name = place.spell(&entry.location).replace('\n', r"\n");
         if self.has("-C") {
             return name;
         }
-        let (mode, size) =
-            if entry.is_directory { ("drwxr-xr-x   -", 0) } else { ("-rw-r--r--   1", entry.size) };
-        let time = log::clock(UNIX_EPOCH + Duration::from_millis(entry.modified.0));
-        let minute = &time[.."2026-01-01 12:00".len()];
+        let mode = if entry.is_directory { "drwxr-xr-x   -" } else { "-rw-r--r--   1" };
+        let (size, minute) = (own_size(entry), modified(entry, "2026-01-01 12:00"));
         format!("{mode} {} supergroup {:>10} {minute} {name}", properties::user(), self.size(size))
     }
 
@@ -58,10 +69,32 @@ impl Shell<'_> {
         let (place, found) = self.find(path).await?;
         for entry in found {
             let Contents { directories, files, bytes } = Contents::of(&entry).await?;
+            let bytes = self.size(bytes);
             terminal::print(&format!(
                 "{directories:>12} {files:>12} {bytes:>18} {}",
                 place.spell(&entry.location)
             ))?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn stat(&self, path: &str, format: &str) -> Result<()> {
+        for entry in self.find(path).await?.1 {
+            let (mut line, mut characters) = (String::new(), format.chars());
+            while let Some(character) = characters.next() {
+                line += &match (character == '%').then(|| characters.next()).flatten() {
+                    None | Some('%') => character.to_string(),
+                    Some('b') => own_size(&entry).to_string(),
+                    Some('F') => if entry.is_directory { "directory" } else { "regular file" }.to_owned(),
+                    Some('n') => entry.location.name(),
+                    Some('y') => modified(&entry, "2026-01-01 12:00:00"),
+                    Some('Y') => entry.modified.0.to_string(),
+                    Some(other) => {
+                        return Err(refusal(format!("%{other} is not supported: use %b, %F, %n, %y or %Y")));
+                    }
+                };
+            }
+            terminal::print(&line)?;
         }
         Ok(())
     }
@@ -88,6 +121,15 @@ impl Shell<'_> {
             }
         }
     }
+}
+
+fn own_size(entry: &Entry) -> u64 {
+    if entry.is_directory { 0 } else { entry.size }
+}
+
+/// When it last changed, as precisely as in `example`.
+fn modified(entry: &Entry, example: &str) -> String {
+    log::clock(UNIX_EPOCH + Duration::from_millis(entry.modified.0))[..example.len()].to_owned()
 }
 
 #[derive(Default)]

@@ -16,30 +16,36 @@ use super::{refusal, show};
 use crate::{ClientError, Result, Site, note};
 
 /// Each command, the flags it takes, and its operands. One with `...` takes any number of them.
-const COMMANDS: [(&str, &str, &str); 23] = [
-    ("-ls", "-R -d -C -h", "[PATH...]"),
+const COMMANDS: [(&str, &str, &str); 29] = [
+    ("-ls", "-R -d -C -h -t -S -r", "[PATH...]"),
     ("-lsr", "", "[PATH...]"),
     ("-du", "-s -h", "[PATH...]"),
     ("-dus", "", "[PATH...]"),
-    ("-count", "", "PATH..."),
+    ("-count", "-h", "PATH..."),
+    ("-stat", "", "[FORMAT] PATH..."),
     ("-test", "-e -d -f -s -z", "PATH"),
     ("-cat", "-ignoreCrc", "FILE..."),
     ("-text", "-ignoreCrc", "FILE..."),
     ("-head", "", "FILE"),
     ("-tail", "", "FILE"),
-    ("-put", "-f -d -l", "LOCAL... PATH"),
-    ("-copyFromLocal", "-f -d -l", "LOCAL... PATH"),
+    ("-put", "-f -p -d -l", "LOCAL... PATH"),
+    ("-copyFromLocal", "-f -p -d -l", "LOCAL... PATH"),
     ("-moveFromLocal", "-f", "LOCAL... PATH"),
-    ("-get", "-f -ignoreCrc", "PATH... [LOCAL]"),
-    ("-copyToLocal", "-f -ignoreCrc", "PATH... [LOCAL]"),
+    ("-appendToFile", "", "LOCAL... FILE"),
+    ("-get", "-f -p -ignoreCrc", "PATH... [LOCAL]"),
+    ("-copyToLocal", "-f -p -ignoreCrc", "PATH... [LOCAL]"),
     ("-getmerge", "-nl -skip-empty-file", "PATH... LOCAL"),
-    ("-cp", "-f -d", "PATH... PATH"),
+    ("-cp", "-f -p -d", "PATH... PATH"),
     ("-mv", "", "PATH... PATH"),
     ("-mkdir", "-p", "PATH..."),
     ("-touchz", "", "FILE..."),
     ("-rm", "-r -R -f -skipTrash", "PATH..."),
     ("-rmr", "-skipTrash", "PATH..."),
     ("-rmdir", "", "PATH..."),
+    ("-chmod", "-R", "MODE PATH..."),
+    ("-chown", "-R", "OWNER PATH..."),
+    ("-chgrp", "-R", "GROUP PATH..."),
+    ("-setrep", "-R -w", "COPIES PATH..."),
 ];
 
 /// S3 has no empty directories, so `-mkdir` leaves this file in them. No command shows it.
@@ -108,17 +114,27 @@ impl Shell<'_> {
         match self.command {
             "-test" => return self.test(operands[0]).await,
             "-getmerge" => return self.report(self.merge(operands).await),
+            "-appendToFile" => return self.report(self.append(operands).await),
             "-put" | "-copyFromLocal" | "-moveFromLocal" | "-get" | "-copyToLocal" | "-cp" | "-mv" => {
                 return self.copy(operands).await;
             }
             _ => {}
         }
+        let (setting, operands) = match (self.command, operands) {
+            ("-stat", [format, paths @ ..]) if format.contains('%') && !paths.is_empty() => {
+                (Some(*format), paths)
+            }
+            ("-chmod" | "-chown" | "-chgrp" | "-setrep", [setting, paths @ ..]) => (Some(*setting), paths),
+            _ => (None, operands),
+        };
         let mut all_well = true;
         for path in if operands.is_empty() { &["."] } else { operands } {
             all_well &= self.report(match self.command {
                 "-ls" | "-lsr" => self.list(path).await,
                 "-du" | "-dus" => self.disk_usage(path).await,
                 "-count" => self.count(path).await,
+                "-stat" => self.stat(path, setting.unwrap_or("%y")).await,
+                "-chmod" | "-chown" | "-chgrp" | "-setrep" => self.leave_attributes(path).await,
                 "-mkdir" => self.make_directory(path).await,
                 "-touchz" => self.touch(path).await,
                 "-rm" | "-rmr" | "-rmdir" => self.remove(path).await,
@@ -153,7 +169,7 @@ impl Shell<'_> {
             // The top of `hdfs://` is there before anything is in it.
             make_directory(&place.location).await?;
         }
-        Ok(unmarked(expand_glob(&place.location.to_string(), true).await?))
+        Ok(unmarked(expand_glob(&place.glob(), true).await?))
     }
 }
 

@@ -1,11 +1,13 @@
-//! The commands that pass on what files hold: `-cat`, `-text`, `-head`, `-tail` and `-getmerge`.
+//! The commands that pass on what files hold: `-cat`, `-text`, `-head`, `-tail`, `-getmerge` and `-appendToFile`.
 
+use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::ops::Range;
+use std::path::Path;
 
 use jetmill_storage::{Entry, Location, ReadAhead};
 
-use super::{Shell, problem, unmarked};
+use super::{NO_SUCH_FILE, Shell, problem, unmarked};
 use crate::Result;
 
 pub(super) const TRANSFER_MEMORY: u64 = 24 << 20;
@@ -56,6 +58,48 @@ impl Shell<'_> {
         })
         .await
     }
+
+    /// An object cannot grow, so in S3 the whole file is written again.
+    pub(super) async fn append(&self, operands: &[&str]) -> Result<()> {
+        let (sources, name) = operands.split_at(operands.len() - 1);
+        let target = self.paths.resolve(name[0]).await?.location;
+        // `None` is stdin.
+        let mut files = Vec::new();
+        for &source in sources {
+            if source == "-" {
+                files.push(None);
+                continue;
+            }
+            let found = self.matches(&self.paths.resolve_local(source).await?).await?;
+            if found.is_empty() {
+                return Err(problem(source, NO_SUCH_FILE));
+            }
+            files.extend(found.into_iter().map(Some));
+        }
+        let old = target.stat().await?;
+        if let Some(directory) = files.iter().flatten().chain(&old).find(|entry| entry.is_directory) {
+            return Err(problem(&directory.location.to_string(), "Is a directory"));
+        }
+        let add = |mut out: &mut dyn Write| {
+            files.into_iter().try_for_each(|file| match file {
+                Some(file) => pour(open(file.clone(), 0..file.size, false)?, &mut out),
+                None => pour(io::stdin().lock(), &mut out),
+            })
+        };
+        match (old, target.as_path().map(Path::to_owned)) {
+            (None, _) => write_file(target, add).await,
+            (Some(_), Some(path)) => {
+                unblock(move || add(&mut File::options().append(true).open(path)?)).await
+            }
+            (Some(old), None) => {
+                let rewrite = |mut out: &mut dyn Write| {
+                    pour(open(old, 0..u64::MAX, false)?, &mut out)?;
+                    add(out)
+                };
+                write_file(target, rewrite).await
+            }
+        }
+    }
 }
 
 /// Scripts count on `_SUCCESS` being empty, as Hadoop's is. jetmill's lists the parts.
@@ -91,7 +135,7 @@ pub(super) async fn write_file(
         if let Some(path) =
             target.as_path().filter(|path| path.is_symlink() || path.exists() && !path.is_file())
         {
-            return fill(&mut std::fs::File::create(path)?);
+            return fill(&mut File::create(path)?);
         }
         let mut writer = target.writer(TRANSFER_MEMORY)?;
         fill(&mut writer)?;
