@@ -26,6 +26,9 @@ use crate::{Entry, Location, Object, Result, StorageError};
 /// The largest object that S3 copies in one request.
 const MAX_S3_COPY: u64 = 5_000_000_000;
 
+/// What `tempfile` starts a name with. A writer that was killed leaves such a file.
+const TEMPORARY_PREFIX: &str = ".tmp";
+
 /// A hash of everything that decides a task's result.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CacheKey(pub blake3::Hash);
@@ -117,7 +120,13 @@ impl Cache {
         let mut by_key = BTreeMap::<String, Vec<Entry>>::new();
         for file in self.directory.children().await? {
             let name = file.location.name();
-            by_key.entry(name.split('.').next().unwrap_or_default().to_owned()).or_default().push(file);
+            let key = name.split('.').next().unwrap_or_default();
+            // A store may be rooted where its user already has a folder of this name.
+            if !file.is_directory
+                && (key.parse::<blake3::Hash>().is_ok() || name.starts_with(TEMPORARY_PREFIX))
+            {
+                by_key.entry(key.to_owned()).or_default().push(file);
+            }
         }
         let item = |(key, files): (String, Vec<Entry>)| CacheItem {
             key: key.parse().ok().map(CacheKey),
@@ -234,7 +243,9 @@ mod tests {
         assert_eq!(block_on(cache.trim(Size(25_000))).unwrap().len(), 2);
         let kept: Vec<_> = block_on(cache.list()).unwrap().iter().map(|item| item.key).collect();
         assert_eq!(kept, [Some(key(1)), Some(key(4))]);
+        fs::write(root.path().join("notes.txt"), "not the cache's").unwrap();
         block_on(cache.trim(Size(0))).unwrap();
-        assert_eq!(fs::read_dir(root.path()).unwrap().count(), 0);
+        let left: Vec<_> = fs::read_dir(root.path()).unwrap().map(|file| file.unwrap().file_name()).collect();
+        assert_eq!(left, ["notes.txt"]);
     }
 }

@@ -92,6 +92,55 @@ fn only_the_variables_that_the_code_mentions_are_in_the_key() {
 }
 
 #[test]
+fn an_edit_to_a_file_that_is_not_shipped_is_noticed() {
+    let mut sandbox = Sandbox::new();
+    let home = sandbox.path("me").display().to_string();
+    sandbox.set_env("HOME", &home);
+    sandbox.set_env("PATH", format!("{home}/bin:{}", std::env::var("PATH").unwrap()));
+    sandbox.write("in/a", "a\n");
+    sandbox.write("me/job/map.py", "from parts.helper import WORD\nprint(WORD)");
+    sandbox.write("shipped.py", "from parts import helper\nprint(helper.WORD)");
+    let jobs = [
+        "--map 'sh ~/job/say.sh'".to_owned(),
+        "--map mine".to_owned(),
+        format!("--map 'python3 -B {home}/job/map.py'"),
+        format!("--map 'python3 -B shipped.py' --file shipped.py --env PYTHONPATH={home}/job"),
+        format!("--map 'cd {home}/job && cat word.txt'"),
+        format!("--map 'cat {home}/job/*.txt'"),
+        format!("--map 'cat $JETMILL_PARAM_TABLE' --param table={home}/job/word.txt"),
+    ];
+    for (word, reused) in [("old", 0), ("new", 0), ("new", 1)] {
+        if reused == 0 {
+            sandbox.write("me/job/say.sh", format!("echo {word}"));
+            sandbox.write_executable("me/bin/mine", format!("#!/bin/sh\necho {word}"));
+            sandbox.write("me/job/parts/helper.py", format!("WORD = '{word}'"));
+            sandbox.write("me/job/word.txt", format!("{word}\n"));
+        } else {
+            sandbox.write("me/job/unrelated.py", "");
+        }
+        for job in &jobs {
+            let run =
+                sandbox.jetmill(format!("run {job} --input in --output out --overwrite --cache --json"));
+            assert_eq!(ran_and_reused(&run.succeeds().json(), "maps").1, reused, "{job}");
+            assert_eq!(sandbox.output("out").text(), format!("{word}\n"), "{job}");
+        }
+    }
+}
+
+#[test]
+fn the_timeout_is_in_the_key_if_it_can_set_a_record_aside() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/a", "a\n");
+    let reused = |flags: &str| {
+        let job = format!("run --map cat --input in --output out --overwrite --cache --json {flags}");
+        ran_and_reused(&sandbox.jetmill(job).succeeds().json(), "maps").1
+    };
+    assert_eq!(["--task-timeout 100s", "--task-timeout 200s"].map(reused), [0, 1]);
+    let skipping = |seconds| reused(&format!("--skip-bad-records 1 --task-timeout {seconds}s"));
+    assert_eq!([100, 200, 200].map(skipping), [0, 0, 1]);
+}
+
+#[test]
 fn no_code_of_an_unchanged_step_runs() {
     for backend in [Backend::Disk, Backend::Minio] {
         let sandbox = Sandbox::on(backend);

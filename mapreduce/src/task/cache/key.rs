@@ -4,12 +4,13 @@
 //! key unless someone argues it out.
 
 use std::collections::BTreeSet;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs};
 
 use jetmill_config::command::Fragment;
-use jetmill_config::{Program, StepSpec};
+use jetmill_config::{JobSpec, Program, StepSpec};
 use jetmill_protocol::ShuffleSource;
 use jetmill_storage::{CacheKey, Location, block_on};
 use serde::Serialize;
@@ -21,6 +22,8 @@ use crate::task::Task;
 
 /// The coarsest step of any file system's clock.
 const COARSE_TICK: Duration = Duration::from_secs(2);
+
+const HEADER_BYTES: u64 = 8 << 10;
 
 /// What a task's code is run on.
 #[derive(Clone, Copy)]
@@ -43,8 +46,11 @@ pub(in crate::task) enum Reads<'a> {
 /// `None` if some file that the task reads cannot be told from another version of itself.
 pub(super) fn of(task: Task<'_>, reads: Reads<'_>) -> Result<Option<CacheKey>> {
     let mut key = KeyHasher(blake3::Hasher::new());
-    // Two builds of one version nearly always differ in size, and hashing the program would take too long.
-    key.add((env!("CARGO_PKG_VERSION"), fs::metadata(env::current_exe()?)?.len()))?;
+    key.add(own_build()?)?;
+    if task.step.skip_bad_records > 0 && !matches!(reads, Reads::Partition { .. }) {
+        // A record that takes longer than this is set aside.
+        key.add(block_on(task.store.store.spec(task.store.job).load::<JobSpec>())?.task_timeout)?;
+    }
 
     let mut step = deciding_part(task.step, reads);
     let mut outside = task.surroundings.visible_to(task, &step)?;
@@ -87,6 +93,13 @@ pub(super) fn of(task: Task<'_>, reads: Reads<'_>) -> Result<Option<CacheKey>> {
         task.attempt.tallies.signs_of_life.add(1);
     }
     Ok(Some(CacheKey(key.0.finalize())))
+}
+
+/// Hashing the whole program would take too long, but the linker has done it: its build id is in the headers.
+fn own_build() -> io::Result<impl Serialize> {
+    let (program, mut headers) = (fs::File::open(env::current_exe()?)?, Vec::new());
+    (&program).take(HEADER_BYTES).read_to_end(&mut headers)?;
+    Ok((env!("CARGO_PKG_VERSION"), program.metadata()?.len(), ByteBuf::from(headers)))
 }
 
 /// The spec, without what only names things or decides how the work is cut up.

@@ -4,7 +4,9 @@
 //! trouble with the cache fails a task: it then does its work as if there were none.
 
 mod key;
+mod paths;
 mod surroundings;
+mod unshipped;
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -157,6 +159,9 @@ impl<'a> Slot<'a> {
         let store = || {
             // What changed while the task read it is under no key.
             if key::of(self.task, self.reads)? != Some(self.key) {
+                let message =
+                    format!("{} is not cached: a file that it names changed as it ran", attempt.id.task);
+                attempt.note_finding("cache", message);
                 return Ok(());
             }
             for (digest, object) in objects {

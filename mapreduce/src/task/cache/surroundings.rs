@@ -16,11 +16,16 @@ use memchr::memmem;
 use serde::Serialize;
 
 use super::key::version_on_disk;
+use super::paths;
+use super::unshipped::{Unshipped, is_script};
 use crate::task::Task;
 
 /// Variables that start like this steer interpreters and standard tools, and always count.
 const ALWAYS: [&str; 9] =
     ["PATH", "LANG", "LC_", "TZ", "PYTHON", "PERL", "RUBY", "NODE_OPTIONS", "POSIXLY_CORRECT"];
+
+/// Where interpreters look for modules.
+const MODULE_PATHS: [&str; 4] = ["PYTHONPATH", "PERL5LIB", "RUBYLIB", "NODE_PATH"];
 
 /// These say where a task runs or how it reaches the store, and never count.
 const NEVER: [&str; 7] = ["_", "HOSTNAME", "OLDPWD", "PWD", "SHLVL", "TMPDIR", "JETMILL_BIN"];
@@ -49,8 +54,9 @@ pub(super) struct Visible {
     /// The names of the variables, inherited or not, that the code mentions.
     pub mentioned: BTreeSet<String>,
     inherited: BTreeMap<String, Vec<u8>>,
-    /// The content of each file that a command names by its absolute path.
+    /// The content of each file that the job uses and does not ship.
     files: BTreeMap<String, String>,
+    programs: BTreeMap<String, (u64, i64, i64)>,
 }
 
 impl Surroundings {
@@ -74,15 +80,18 @@ impl Surroundings {
             }
             visible.mentioned.extend(shipped[&path].iter().cloned());
         }
-        for command in command_lines(step) {
+        let commands = command_lines(step);
+        for command in &commands {
             visible.mentioned.extend(names.iter().filter(|&name| command.contains(name)).cloned());
-            for path in paths_read_by(&command) {
-                if let Some(file) = self.named_file(Path::new(path), &names)? {
-                    visible.mentioned.extend(file.mentioned);
-                    visible.files.insert(path.to_owned(), file.digest);
-                }
+        }
+        let unshipped = unshipped(task, step, &commands, &names)?;
+        for path in &unshipped.files {
+            if let Some(file) = self.named_file(path, &names)? {
+                visible.mentioned.extend(file.mentioned);
+                visible.files.insert(path.display().to_string(), file.digest);
             }
         }
+        visible.programs = unshipped.programs;
         for name in names {
             let counts =
                 visible.mentioned.contains(&name) || ALWAYS.iter().any(|prefix| name.starts_with(prefix));
@@ -112,6 +121,36 @@ impl Surroundings {
     }
 }
 
+fn unshipped(
+    task: Task<'_>,
+    step: &StepSpec,
+    commands: &[String],
+    names: &BTreeSet<String>,
+) -> io::Result<Unshipped> {
+    let mut found = Unshipped::default();
+    let path_in = |name: &str| env::var(names.get(name)?).ok().filter(|value| value.starts_with('/'));
+    commands.iter().try_for_each(|command| found.add_command(&paths::expand(command, path_in)))?;
+    step.params.values().try_for_each(|value| found.add_paths(value))?;
+    MODULE_PATHS.into_iter().filter_map(path_in).try_for_each(|folders| found.add_paths(&folders))?;
+    for (name, value) in step.env.iter().filter(|(_, value)| value.starts_with('/')) {
+        let path = Path::new(value);
+        if path.is_dir() || is_script(path) {
+            found.add_paths(value)?;
+        } else if path.is_file() && !found.files.contains(path) {
+            // It is as likely to be a log, which would change the key at every run.
+            let message = format!(
+                "the cache does not see changes to {value}, which {name} names: if the job reads it, ship it \
+                 with --file"
+            );
+            task.attempt.note_finding("cache", message);
+        }
+    }
+    let shipped = step.files.iter().chain(&step.reduce_files);
+    let shipped: Vec<_> = shipped.map(|file| task.attempt.side_files.join(&file.name)).collect();
+    found.follow_imports(shipped.iter().map(PathBuf::as_path))?;
+    Ok(found)
+}
+
 /// Every variable that the step's code could find set, and that could count.
 fn variable_names(step: &StepSpec) -> BTreeSet<String> {
     let mut names: BTreeSet<_> = env::vars_os().filter_map(|(name, _)| name.into_string().ok()).collect();
@@ -133,24 +172,6 @@ fn command_lines(step: &StepSpec) -> Vec<String> {
         });
     let own_mappers = step.inputs.iter().filter_map(|input| input.mapper.clone());
     commands.map.command.iter().chain(reducers).map(Invocation::to_string).chain(own_mappers).collect()
-}
-
-/// Whatever looks like an absolute path in a shell command, unless output is redirected to it.
-fn paths_read_by(command: &str) -> impl Iterator<Item = &str> {
-    let is_quote = |character| matches!(character, '\'' | '"');
-    let is_break = move |character: char| {
-        is_quote(character) || character.is_whitespace() || ";|&<>()=`".contains(character)
-    };
-    command.match_indices('/').filter_map(move |(at, _)| {
-        let (before, path) = command.split_at(at);
-        let is_written = before.trim_end_matches(is_quote).trim_end().ends_with('>');
-        match before.chars().next_back() {
-            _ if is_written => None,
-            Some(quote) if is_quote(quote) => path.split(quote).next(),
-            previous if previous.is_none_or(is_break) => path.split(is_break).next(),
-            _ => None,
-        }
-    })
 }
 
 /// Adds the `names` that occur in the files at or below `path`. Links lead only to what is searched anyway.
@@ -180,12 +201,6 @@ fn search_tree(
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn paths_are_found_wherever_a_shell_would_take_one() {
-        let command = r#"/bin/a -f '/my words'|grep --file=/b <"/c" x/y 2>/d; tee >> '/e' $(cat /f)"#;
-        assert_eq!(paths_read_by(command).collect::<Vec<_>>(), ["/bin/a", "/my words", "/b", "/c", "/f"]);
-    }
 
     #[test]
     fn a_name_is_found_across_the_edge_of_a_chunk() {
