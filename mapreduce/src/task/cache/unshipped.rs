@@ -45,7 +45,7 @@ impl Unshipped {
         paths::read_by(command).try_for_each(|path| self.add_paths(path))?;
         let search = env::var_os("PATH").unwrap_or_default();
         for word in paths::words(command) {
-            let found = env::split_paths(&search).find_map(|folder| {
+            let found = env::split_paths(&search).filter(|folder| folder.is_absolute()).find_map(|folder| {
                 let path = folder.join(&word);
                 let file =
                     fs::metadata(&path).ok().filter(|file| file.is_file() && file.mode() & 0o111 != 0)?;
