@@ -1,6 +1,7 @@
 //! Where each step reads and writes.
 
-use jetmill_config::{InputSpec, OutputSpec, StepIndex, nearest};
+use jetmill_config::format::OutputKind;
+use jetmill_config::{InputSpec, OutputSpec, Program, StepIndex, StepSpec, nearest};
 use jetmill_storage::Location;
 
 use super::build::Builder;
@@ -15,6 +16,7 @@ impl Builder<'_> {
     pub(super) fn inputs(&self, step: &Section) -> Result<(Vec<InputSpec>, Vec<StepIndex>), Mistake> {
         let (mut inputs, mut after) = (Vec::new(), Vec::new());
         for input in self.expand_inputs(step)? {
+            let as_written;
             let (location, layers) = match &input.source {
                 Source::Step(reference) => {
                     let (name, below) = split_reference(reference);
@@ -25,9 +27,11 @@ impl Builder<'_> {
                             format_args!("only a [steps.NAME] table can read step `{name}`"),
                         )
                     })?;
+                    check_named_output(earlier, below).map_err(|problem| Mistake::at(input.line, problem))?;
                     after.push(index);
+                    as_written = settings_to_read(earlier.output.format.kind);
                     let url = format!("{}/{below}", earlier.output.url);
-                    (locate(&url, input.line)?, vec![step.settings.as_slice(), &input.settings])
+                    (locate(&url, input.line)?, vec![as_written.as_slice(), &step.settings, &input.settings])
                 }
                 Source::Path(path) => {
                     let layers =
@@ -166,13 +170,48 @@ pub(super) fn locate(url: &str, line: Option<usize>) -> Result<Location, Mistake
     Location::parse(url).map_err(|error| Mistake::at(line, error))
 }
 
+/// Names come from the data, so only a step that routes nothing can be known to lack one.
+fn check_named_output(earlier: &StepSpec, below: &str) -> Result<(), String> {
+    let may_pick_files =
+        below.starts_with("part-") || below.starts_with('_') || below.contains(['*', '?', '[', '{']);
+    let reason = match &earlier.program {
+        _ if below.is_empty() || may_pick_files => return Ok(()),
+        Program::Commands(commands) if commands.parts.route_separator.is_none() => {
+            "give it `route-output = true`"
+        }
+        Program::BuiltIn { .. } => "a built-in job writes none",
+        _ => return Ok(()),
+    };
+    Err(format!("step `{}` has no named output `{below}`: {reason}", earlier.name))
+}
+
+/// The input settings that give back the records of such an output.
+fn settings_to_read(written: OutputKind) -> Vec<Setting> {
+    let set = |key: &str, value: &dyn ToString| Setting {
+        key: key.into(),
+        values: vec![value.to_string()],
+        line: None,
+    };
+    match written {
+        OutputKind::Text => Vec::new(),
+        OutputKind::Jsonl => vec![set("input-format", &"jsonl")],
+        OutputKind::Parquet => vec![set("input-format", &"parquet")],
+        OutputKind::Csv(csv) => vec![
+            set("input-format", &"csv"),
+            set("csv-delimiter", &char::from(csv.delimiter)),
+            set("csv-unescape-formulas", &csv.escape_formulas),
+        ],
+    }
+}
+
 fn own_output(step: &Section) -> Option<&Setting> {
     Layers::new(&[&step.settings]).get("output")
 }
 
 /// Leaves out the layers that chose another format, since their options would not suit the winner.
 fn format_layers<'a>(key: &str, layers: &[&'a [Setting]]) -> Layers<'a> {
-    let choice = |layers: &[&'a [Setting]]| Layers::new(layers).get(key).map(Setting::value);
+    let choice =
+        |layers: &[&'a [Setting]]| Layers::new(layers).get(key).map(|format| format.value().to_lowercase());
     let suits = |layer: &&'a [Setting]| choice(&[layer]).is_none_or(|format| Some(format) == choice(layers));
     Layers::new(&layers.iter().copied().filter(suits).collect::<Vec<_>>())
 }
