@@ -13,6 +13,7 @@ mod file;
 mod format;
 mod json;
 mod lines;
+mod listing;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod path;
@@ -34,6 +35,7 @@ pub use self::file::InputFile;
 pub use self::format::{InputFormat, RecordReader};
 use self::json::{AsJson, JsonLines};
 use self::lines::{Delimiter, Newline};
+pub(crate) use self::listing::files_of;
 use self::path::LocalPath;
 pub use self::piece::Piece;
 pub(crate) use self::piece::describe;

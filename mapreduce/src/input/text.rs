@@ -9,14 +9,15 @@ use std::ops::Range;
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use jetmill_config::format::{self, InputKind};
+use jetmill_config::format::{self, Compression, InputKind};
 
 use super::Reader;
 use super::lines::{self, Ending, LineReader};
 use crate::error::Kind;
 use crate::{Error, InputFile, RecordReader, Result};
 
-const LONGEST_MARK: u64 = 4;
+/// Enough for any byte-order mark, and for the signature of any compressed file.
+const HEAD_BYTES: u64 = 10;
 
 pub(super) struct Text<E> {
     pub lines: LineReader<Box<dyn Read>, E>,
@@ -114,7 +115,10 @@ impl Decoded {
     fn open(file: InputFile) -> Result<Self> {
         let (choice, is_compressed) = (file.format().encoding.clone(), file.compression().is_some());
         let (mut rest, mut head) = (file.decompressed()?, Vec::new());
-        rest.by_ref().take(LONGEST_MARK).read_to_end(&mut head)?;
+        rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+        if choice != format::Encoding::Verbatim {
+            refuse_misnamed(&head)?;
+        }
         let encoding = encoding_of(&head, &choice)?.filter(|&encoding| encoding != UTF_8);
         let bytes = Cursor::new(head).chain(rest);
         Ok(if encoding.is_none_or(Encoding::is_ascii_compatible) {
@@ -130,7 +134,7 @@ fn encoding_of(head: &[u8], choice: &format::Encoding) -> Result<Option<&'static
     match (choice, Encoding::for_bom(head)) {
         (format::Encoding::Verbatim, _) => Ok(None),
         // The first of these begins like the mark of UTF-16.
-        _ if matches!(head, b"\xff\xfe\0\0" | b"\0\0\xfe\xff") => {
+        _ if matches!(head.first_chunk::<4>(), Some(b"\xff\xfe\0\0" | b"\0\0\xfe\xff")) => {
             Err(Error::refused("the file is UTF-32, which cannot be read: save it as UTF-8"))
         }
         (_, Some((marked, _))) => Ok(Some(marked)),
@@ -152,4 +156,21 @@ pub(super) fn refuse_unreadable(file: &InputFile) -> Result<()> {
         _ => return Ok(()),
     };
     Err(Error::refused(format_args!("a .{extension} file cannot be read as text: {remedy}")))
+}
+
+/// So would a compressed file that has lost its extension, as downloads and log shippers leave them.
+fn refuse_misnamed(head: &[u8]) -> Result<()> {
+    let codec = match head {
+        [0x1f, 0x8b, 0x08, ..] => Compression::Gzip,
+        [b'B', b'Z', b'h', _, block @ ..] if block == b"1AY&SY" => Compression::Bzip2,
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Compression::Zstd,
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Compression::Xz,
+        _ => return Ok(()),
+    };
+    Err(Error::refused(format_args!(
+        "this is {} data, not text. A file is decompressed once, and only by its extension: end its name \
+         with .{}, or give --input-format file",
+        codec.name(),
+        codec.extension()
+    )))
 }

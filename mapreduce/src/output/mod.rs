@@ -87,6 +87,9 @@ impl Output {
     /// Writes the line that `pieces` make up. Other formats than text take its fields, or its JSON object.
     #[inline]
     pub(crate) fn write_line(&mut self, pieces: &[&[u8]]) -> Result<()> {
+        if self.rows.as_ref().is_some_and(|rows| rows.is_spacing(pieces)) {
+            return Ok(());
+        }
         encode_line(&mut self.rows, pieces, &mut self.buffer)?;
         self.end_record()
     }

@@ -87,6 +87,8 @@ pub(super) struct RowEncoder {
     is_jsonl: bool,
     listed: Vec<Column>,
     row: Row,
+    /// Whether the last line was a JSON object.
+    follows_object: bool,
     /// How many unnamed fields the record has had: in all, and in its current half.
     unnamed: usize,
     in_half: usize,
@@ -111,7 +113,7 @@ impl RowEncoder {
         let row = Row { cells: Vec::new(), count: 0, types, converted: Vec::new() };
         let (is_jsonl, listed) = (format.kind == OutputKind::Jsonl, format.columns.clone());
         let (unnamed, in_half, half, name, text, scratch) = Default::default();
-        Self { is_jsonl, listed, row, unnamed, in_half, half, name, text, scratch }
+        Self { is_jsonl, listed, row, follows_object: false, unnamed, in_half, half, name, text, scratch }
     }
 
     pub(super) fn encode(
@@ -134,6 +136,11 @@ impl RowEncoder {
         self.end(out)
     }
 
+    /// An empty line between objects, as printing a line with its ending leaves, is no record.
+    pub(super) fn is_spacing(&self, pieces: &[&[u8]]) -> bool {
+        self.follows_object && pieces.iter().all(|piece| piece.is_empty())
+    }
+
     pub(super) fn encode_line(&mut self, pieces: &[&[u8]], out: &mut Vec<u8>) -> Result<()> {
         self.with_scratch(|this, line| {
             pieces.iter().for_each(|piece| line.extend_from_slice(piece));
@@ -144,7 +151,9 @@ impl RowEncoder {
     /// A line is a JSON object, or fields between tabs, of which the last may be an object.
     fn split_line(&mut self, line: &[u8], out: &mut Vec<u8>) -> Result<()> {
         self.begin();
-        match as_object(line) {
+        let object = as_object(line);
+        self.follows_object = matches!(object, Some(Ok(_)));
+        match object {
             Some(Ok(object)) if self.is_jsonl && self.row.types.is_empty() => {
                 jsonl::append_on_one_line(object.get().as_bytes(), out);
                 out.push(b'\n');
@@ -214,7 +223,12 @@ impl RowEncoder {
             b"null" => (FieldKind::Null, &b""[..]),
             _ if self.row.types.get(&self.name) == Some(&ColumnType::Json) => (FieldKind::Json, json),
             [b'"', ..] if json.contains(&b'\\') => {
-                Overwrite(&mut self.text).deserialize(value).map_err(Error::permanent)?;
+                Overwrite(&mut self.text).deserialize(value).map_err(|_| {
+                    let name = &self.name;
+                    Error::permanent(format_args!(
+                        "`{name}` holds half of a surrogate pair, which is not text"
+                    ))
+                })?;
                 (FieldKind::Text, self.text.as_bytes())
             }
             [b'"', text @ .., _] => (FieldKind::Text, text),

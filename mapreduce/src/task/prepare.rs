@@ -7,7 +7,7 @@ use jetmill_config::format::InputKind;
 use jetmill_config::{MAX_REDUCERS, Size};
 use jetmill_protocol::Product;
 use jetmill_protocol::task::TrialMode;
-use jetmill_storage::{Location, StorageError, block_on, list_input};
+use jetmill_storage::Location;
 use serde_bytes::ByteBuf;
 
 use super::attempt::TaskCounts;
@@ -31,15 +31,7 @@ pub(super) fn run(task: Task<'_>, program: &mut dyn Program) -> Result<Product> 
     task.attempt.begin_phase("list");
     let mut files = Vec::new();
     for (index, input) in task.step.inputs.iter().enumerate() {
-        let entries = match block_on(list_input(&input.url, input.recursive)) {
-            Err(StorageError::Refused(_)) if is_unwritten_output(task, &input.url)? => {
-                let message =
-                    format!("{} is empty: no record went to a named output of that name", input.url);
-                task.attempt.note_finding("empty_named_output", message);
-                Vec::new()
-            }
-            entries => entries?,
-        };
+        let entries = input::files_of(task.attempt, input)?;
         files.extend(entries.into_iter().map(|entry| {
             let origin = task.store.store.original_input(task.store.job, &entry.location);
             Piece::whole(entry.into_object(), index).known_as(&origin)
@@ -113,17 +105,6 @@ fn store_plan(
         StoredPlan::write(&task.store.plan(task.attempt.id), &plan, splits)?;
     }
     Ok(Product::Plan { maps, reducers })
-}
-
-/// A named output has no directory unless it got a record, and a pipeline must not fail for lack of errors.
-fn is_unwritten_output(task: Task<'_>, url: &str) -> Result<bool> {
-    let location = Location::parse(url)?;
-    if task.step.after.is_empty() || block_on(location.stat())?.is_some() {
-        return Ok(false);
-    }
-    // Looking above a job's output may be forbidden, which is as good as finding nothing.
-    let is_output = |directory: Location| matches!(block_on(directory.join("_SUCCESS").stat()), Ok(Some(_)));
-    Ok(std::iter::successors(location.parent(), Location::parent).any(is_output))
 }
 
 /// Committing would replace such a file, and the next run would read this one's output.

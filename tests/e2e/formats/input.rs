@@ -173,3 +173,11 @@ fn file_gives_each_map_a_path_to_one_untouched_file() {
         assert_eq!(sandbox.output("out").parts(), [&b"a b.gz 8\n"[..], b"c.zip 5\n"]);
     }
 }
+
+#[test]
+fn a_directory_of_only_hidden_files_gets_a_note() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/_data", "a\n");
+    copy(&sandbox, "--input in --output out").succeeds().says("in has no file to read");
+    assert_eq!(sandbox.output("out").text(), "");
+}

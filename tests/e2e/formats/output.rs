@@ -49,11 +49,14 @@ fn named_outputs_are_listed_in_success_and_replaced_whole() {
 #[test]
 fn a_named_output_that_got_no_records_is_empty_input_for_the_next_step() {
     let sandbox = Sandbox::new();
-    sandbox.write("in", "good\ta\n");
+    sandbox.write("in", "good\ta\nerror\tb\n");
     let steps =
         "[steps.route]\nmap = 'cat'\nroute-output = true\n[steps.read]\nfrom = 'route/errors'\nmap = 'cat'";
     sandbox.write("job.toml", steps);
-    sandbox.jetmill("run job.toml --input in --output out").succeeds().says("errors");
+    sandbox.jetmill("run job.toml --input in --output out").succeeds().says(
+        "step `read` reads the named output `errors`, which got no records. \
+         The nearest name that got any is `error`",
+    );
     assert_eq!(sandbox.output("out").text(), "");
 }
 
@@ -88,4 +91,42 @@ fn escaped_formulas_are_announced_and_come_back() {
     assert_eq!(sandbox.output("sheet").text(), "text\n'=SUM(A1)\n''=quoted\n-5\n");
     copy(&sandbox, "--input sheet --input-format csv --csv-unescape-formulas --output back").succeeds();
     assert_eq!(sandbox.output("back").text(), rows);
+}
+
+#[test]
+fn a_step_reads_an_earlier_one_in_the_format_that_it_wrote() {
+    let sandbox = Sandbox::new();
+    let rows = "{\"a\":\"=1+1\",\"b\":\"x;\\ny\"}\n";
+    sandbox.write("in", rows);
+    let steps = "[steps.sheet]\nmap = 'cat'\noutput-format = 'csv'\ncsv-output-delimiter = ';'
+                 [steps.table]\nfrom = 'sheet'\nmap = 'cat'\noutput-format = 'parquet'
+                 [steps.last]\nfrom = 'table'\nmap = 'cat'";
+    sandbox.write("job.toml", steps);
+    sandbox.jetmill("run job.toml --input in --output out").succeeds();
+    assert_eq!(sandbox.output("out").text(), rows);
+}
+
+#[test]
+fn a_named_output_of_a_step_that_routes_nothing_is_refused_with_its_line() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "errors\ta\n");
+    for (program, reason) in
+        [("map = 'cat'", "give it `route-output = true`"), ("job = 'sort'", "a built-in job")]
+    {
+        sandbox.write("job.toml", format!("[steps.a]\n{program}\n[steps.b]\nfrom = 'a/errors'\nmap = 'cat'"));
+        let refused = sandbox.jetmill("run job.toml --input in --output out").exits(2);
+        refused.says(format!("line 4: step `a` has no named output `errors`: {reason}"));
+    }
+}
+
+#[test]
+fn empty_lines_are_records_only_among_lines_of_text() {
+    let sandbox = Sandbox::new();
+    for (printed, expected) in
+        [("{\"a\":1}\n\n\n{\"a\":2}\n\n", "a\n1\n2\n"), ("x\n\ny\n", "key\nx\n\"\"\ny\n")]
+    {
+        sandbox.write("in", printed);
+        copy(&sandbox, "--input in --output out --output-format csv").succeeds();
+        assert_eq!(sandbox.output("out").text(), expected);
+    }
 }

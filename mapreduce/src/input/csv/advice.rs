@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use jetmill_config::format::{CsvInput, Quoting};
+use memchr::memmem;
 
 use crate::{Error, Result};
 
@@ -22,7 +23,9 @@ pub(super) fn check(sample: &[u8], options: &CsvInput, lines_before: u64) -> Res
     let others =
         b",;\t|".iter().filter(|&&other| other != options.delimiter && !options.delimiter_is_certain);
     for &other in others.filter(|other| sample.contains(other)) {
-        if Table::read(sample, other, options.quoting).is_some_and(|theirs| theirs.is_likelier_than(&ours)) {
+        let Some(theirs) = Table::read(sample, other, options.quoting) else { continue };
+        // Commas turn up in names and in decimals, so a tie goes against them.
+        if theirs.is_likelier_than(&ours) || options.delimiter == b',' && theirs.fits_as_well_as(&ours) {
             let (likely, current) = (as_typed(other), as_typed(options.delimiter));
             return Err(Error::refused(format_args!(
                 "the fields seem to be separated by {likely}: give --csv-delimiter {likely}, \
@@ -30,7 +33,10 @@ pub(super) fn check(sample: &[u8], options: &CsvInput, lines_before: u64) -> Res
             )));
         }
     }
-    let Some(header) = ours.header_below_title().filter(|_| !options.ragged) else { return Ok(()) };
+    // `Table` takes a quote after a space for a plain character, and so finds too many fields.
+    let is_miscounted = has_spaced_header(sample, options) && memmem::find(sample, b" \"").is_some();
+    let header = ours.header_below_title().filter(|_| !options.ragged && !is_miscounted);
+    let Some(header) = header else { return Ok(()) };
     let above = lines_before + lines_above(sample, header.start);
     let first = lines_before + lines_above(sample, ours.rows[0].start) + 1;
     Err(Error::refused(format_args!(
@@ -105,11 +111,16 @@ impl Table {
         }
     }
 
+    fn fits_as_well_as(&self, other: &Self) -> bool {
+        let (width, count) = self.usual(|row| row.fields);
+        count > 1 && count == self.rows.len() && width >= other.rows[0].fields.max(2)
+    }
+
     /// A title is shorter than the rows below it, though a spreadsheet pads it with empty cells.
     fn header_below_title(&self) -> Option<&Row> {
         let (first, (width, count)) = (&self.rows[0], self.usual(|row| row.used));
         let width = if width == 1 { self.rows.iter().map(|row| row.used).max()? } else { width };
-        let is_title = first.used * 2 <= width && (first.fields >= width || count > 1);
+        let is_title = if first.fields < width { count > 1 } else { first.used * 2 <= width };
         self.rows.iter().find(|row| row.used >= width).filter(|_| is_title)
     }
 }

@@ -105,6 +105,8 @@ fn a_file_that_needs_an_option_is_told_which_and_then_reads_clean() {
         assert_eq!(csv_with(contents, remedy).records(), CLEAN, "{contents}");
     }
     csv("price;cost\n1,5;2,5\n3,5;4\n").assert_fails_with("--csv-delimiter ';'");
+    csv("item;price, EUR\nx;1,5\ny;2,5\n").assert_fails_with("--csv-delimiter ';'");
+    csv("Sales, 2026\n\na,b,c\n1,2,3\n").assert_fails_with("--csv-skip-rows 2");
     csv(utf16("id,name\n1,a\n", u16::to_be_bytes)).assert_fails_with("--encoding utf-16le or utf-16be");
 
     let mut latin = csv(b"id,name\n1,n\xe9\n2,b\n");
@@ -124,6 +126,9 @@ fn sound_files_get_no_advice() {
     assert_eq!(csv(",value\n0,a\n").records(), [r#"{"column1":"0","value":"a"}"#]);
     assert_eq!(csv("word\nword\n5\" nail\n").records(), [r#"{"word":"word"}"#, r#"{"word":"5\" nail"}"#]);
     assert_eq!(csv("note\n\"a;b\"\nc\n").records(), [r#"{"note":"a;b"}"#, r#"{"note":"c"}"#]);
+    assert_eq!(csv("a, b\n1, \"w,x,y\"\n2, \"x,y,z\"\n").records()[1], r#"{"a":"2","b":"x,y,z"}"#);
+    let tabs = csv_with("id\tlast, first\n1\tA, B\n", |options| options.delimiter = b'\t');
+    assert_eq!(tabs.records(), [r#"{"id":"1","last, first":"A, B"}"#]);
     let certain = csv_with("a;b\n1;2\n", |options| options.delimiter_is_certain = true);
     assert_eq!(certain.records(), [r#"{"a;b":"1;2"}"#]);
 }

@@ -152,3 +152,12 @@ fn a_bomb_stops_at_the_limit_of_a_record_or_a_window() {
         sample.assert_fails_with("raise --task-memory");
     }
 }
+
+#[test]
+fn a_compressed_file_without_its_extension_is_not_read_as_noise() {
+    for codec in [Compression::Gzip, Compression::Bzip2, Compression::Zstd, Compression::Xz] {
+        let advice = format!("end its name with .{}", codec.extension());
+        text("a.log", compress(codec, b"a\n")).assert_fails_with(&advice);
+    }
+    assert_eq!(text("a.log", "BZh9 is text\n").records(), ["BZh9 is text"]);
+}
