@@ -59,7 +59,8 @@ fn a_file_says_what_the_flags_say() {
 
 #[test]
 fn the_command_line_beats_a_step_which_beats_the_top() {
-    let file = "input = '/old'\nreducers = 1\ntask-cpus = 1\nno-packing = true\nparam = { a = 1, b = 1, c = 1 }
+    let file =
+        "input = '/old'\nreducers = 1\ntask-cpus = 1\nno-packing = true\nparam = { a = 1, b = 1, c = 1 }
         [steps.last]\nfrom = 'first/errors'\njob = 'grep'
         [steps.first]\nmap = 'cat'\nroute-output = true
         reducers = 2\ntask-cpus = 2\nno-packing = false\nparam = { b = 2, c = 2 }";

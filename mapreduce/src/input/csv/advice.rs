@@ -118,9 +118,12 @@ impl Table {
 
     /// A title is shorter than the rows below it, though a spreadsheet pads it with empty cells.
     fn header_below_title(&self) -> Option<&Row> {
-        let (first, (width, count)) = (&self.rows[0], self.usual(|row| row.used));
+        let (first, (width, _)) = (&self.rows[0], self.usual(|row| row.used));
         let width = if width == 1 { self.rows.iter().map(|row| row.used).max()? } else { width };
-        let is_title = if first.fields < width { count > 1 } else { first.used * 2 <= width };
+        let wide = self.rows.iter().filter(|row| row.fields >= width).count();
+        let is_much_shorter = first.used * 2 <= width;
+        // A few long rows among sound ones are bad records, and no second header.
+        let is_title = wide > 1 && (is_much_shorter || first.fields < width && wide * 2 > self.rows.len());
         self.rows.iter().find(|row| row.used >= width).filter(|_| is_title)
     }
 }

@@ -144,6 +144,8 @@ fn ragged_rows_fail_in_place_or_are_accepted() {
     let contents = "a,b,c\n1,2,3\n4\n5,6,7,8\n";
     csv(contents).assert_fails_with("at byte 12: a row has 1 field, and the header 3; --csv-ragged");
     csv("a,b,c\n1,2,3\n5,6,7,8\n").assert_fails_with("a row has 4 fields");
+    csv("a\n1\n2\n3,4\n").assert_fails_with("at byte 6: a row has 2 fields");
+    csv("a,b\n1,2\n3,4,5\n6,7,8\n").assert_fails_with("at byte 8: a row has 3 fields");
     let accepted = csv_with(contents, |options| options.ragged = true).records();
     assert_eq!(accepted[1..], [r#"{"a":"4","b":"","c":""}"#, r#"{"a":"5","b":"6","c":"7","column4":"8"}"#]);
 }
