@@ -6,7 +6,7 @@ use std::time::Duration;
 use jetmill_protocol::{Format, JobId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Output, PRIVATE, SUCCESS, is_part};
+use super::{Output, PRIVATE, SUCCESS};
 use crate::runtime::unblock;
 use crate::{Location, Result, RunGuard, StorageError};
 
@@ -82,16 +82,15 @@ impl Output {
         }
     }
 
+    /// Keeps the directory, if this job has it.
     pub async fn renew(&self) -> Result<()> {
-        let own = self.own_claim().await?;
+        let Some(own) = self.own_claim().await? else { return Ok(()) };
         self.claim(own.number).put(own.claim.encode()).await
     }
 
     /// Lets go of the directory, if this job has it. Unless the step is committed, staged files stay.
     pub async fn release(&self, committed: bool) -> Result<()> {
-        let Some(own) = self.holder().await?.filter(|holder| holder.claim.job == self.job) else {
-            return Ok(());
-        };
+        let Some(own) = self.own_claim().await? else { return Ok(()) };
         if committed {
             // That includes what failed jobs staged: they cannot resume into a finished output.
             for leftover in self.private().children_named(|name| !name.starts_with("lock-")).await? {
@@ -118,13 +117,13 @@ impl Output {
     }
 
     pub(super) async fn check_still_held(&self) -> Result<()> {
-        self.own_claim().await.map(drop)
-    }
-
-    async fn own_claim(&self) -> Result<Holder> {
-        self.holder().await?.filter(|holder| holder.claim.job == self.job).ok_or_else(|| {
+        self.own_claim().await?.map(drop).ok_or_else(|| {
             self.refusal("is no longer locked by this job: it was deleted, or taken over by another job")
         })
+    }
+
+    async fn own_claim(&self) -> Result<Option<Holder>> {
+        Ok(self.holder().await?.filter(|holder| holder.claim.job == self.job))
     }
 
     async fn holder(&self) -> Result<Option<Holder>> {
@@ -174,7 +173,7 @@ impl Output {
                 self.refusal("is not a job's output (it has no _SUCCESS), so it will not be overwritten")
             );
         }
-        match self.visible_files().await?.iter().find(|path| !is_part(path)) {
+        match self.contents().await?.others.first() {
             Some(path) => Err(self.refusal(format_args!(
                 "is not just a job's output (it holds {path}), so it will not be overwritten"
             ))),

@@ -17,6 +17,7 @@ mod stage;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use jetmill_protocol::JobId;
@@ -84,11 +85,32 @@ impl Output {
         self.private().join("publishing")
     }
 
-    /// The path of every file that readers of the directory would see.
-    async fn visible_files(&self) -> Result<Vec<String>> {
-        let files = self.directory.files_named(|name| !crate::is_hidden(name)).await?;
-        Ok(files.iter().filter_map(|file| file.location.below(&self.directory)).collect())
+    async fn contents(&self) -> Result<Contents> {
+        let files = self.directory.files_named(|name| name == SUCCESS || !crate::is_hidden(name)).await?;
+        let mut paths: BTreeSet<_> =
+            files.iter().filter_map(|it| it.location.below(&self.directory)).collect();
+        paths.remove(SUCCESS);
+        // The parts in a folder with a `_SUCCESS` of its own, or behind a link, are another output's.
+        let mut foreign: BTreeSet<_> = paths.iter().flat_map(|path| folders_above(path)).collect();
+        foreign.retain(|folder| {
+            paths.contains(&format!("{folder}/{SUCCESS}"))
+                || self.directory.as_path().is_some_and(|directory| directory.join(folder).is_symlink())
+        });
+        let is_own = |path: &String| is_part(path) && !folders_above(path).any(|it| foreign.contains(it));
+        let (parts, others) = paths.iter().cloned().partition(is_own);
+        Ok(Contents { parts, others })
     }
+}
+
+/// The paths of the files that readers of an output directory would see.
+struct Contents {
+    /// What a job that writes this directory may replace.
+    parts: Vec<String>,
+    others: Vec<String>,
+}
+
+fn folders_above(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end])
 }
 
 /// Whether a job could have written the file at this path. No other file is ever deleted.

@@ -69,7 +69,7 @@ impl Output {
         }
         let names: BTreeSet<_> =
             files.iter().flat_map(|(_, files)| files).map(|file| file.name.as_str()).collect();
-        let mut surplus = self.visible_files().await?;
+        let mut surplus = self.contents().await?.parts;
         let bad_records = self.directory.join(BAD_RECORDS).children().await?;
         surplus.extend(bad_records.iter().filter_map(|file| file.location.below(&self.directory)));
         surplus.retain(|path| is_part(path) && !names.contains(path.as_str()));

@@ -39,7 +39,13 @@ impl Output {
             // The staging directory is never made here, so an attempt that outlives its job leaves no trace.
             (_, staged) => {
                 let file = File::create(staged.as_path().expect("the output is on disk"));
-                Sink::Disk(file.map_err(|error| StorageError::io(&self.staging(), error))?)
+                Sink::Disk(file.map_err(|error| match StorageError::io(&self.staging(), error) {
+                    StorageError::NotFound(_) => StorageError::Failed {
+                        location: self.directory.clone(),
+                        cause: "the output was deleted while the job was running, or this worker cannot see it".into(),
+                    },
+                    error => error,
+                })?)
             }
         };
         let mut copy = None;

@@ -95,6 +95,41 @@ fn files_that_no_job_wrote_are_never_overwritten() {
 }
 
 #[test]
+fn the_parts_of_another_output_are_never_deleted() {
+    type Plant = fn(&Fixture);
+    let nested: Plant = |fixture| {
+        fs::create_dir(fixture.path("other")).unwrap();
+        fs::write(fixture.path("other/_SUCCESS"), "").unwrap();
+    };
+    let linked: Plant = |fixture| {
+        fs::create_dir(fixture.path("../elsewhere")).unwrap();
+        std::os::unix::fs::symlink("../elsewhere", fixture.path("other")).unwrap();
+    };
+    for plant in [nested, linked] {
+        let fixture = Fixture::new();
+        let output = fixture.locked(1, false);
+        plant(&fixture);
+        fs::write(fixture.path("other/part-00000"), "theirs").unwrap();
+        fixture.publish(&output, &stage(&output, &[("part-00000", "ours")])).unwrap();
+        block_on(output.release(true)).unwrap();
+
+        assert_eq!(fs::read(fixture.path("other/part-00000")).unwrap(), b"theirs");
+        assert!(fixture.refusal(2, true).contains("it holds other/"));
+    }
+}
+
+#[test]
+fn an_attempt_whose_output_was_deleted_says_so() {
+    let fixture = Fixture::new();
+    let output = fixture.locked(1, false);
+    fs::remove_dir_all(fixture.path("")).unwrap();
+    let error = output.stage("s0-map-00000-e1-a0".parse().unwrap(), 0, "part-00000", 0).err().unwrap();
+    assert!(error.to_string().contains("the output was deleted while the job was running"));
+    block_on(output.renew()).unwrap();
+    assert!(!fixture.path("").exists());
+}
+
+#[test]
 fn a_live_job_keeps_others_out_and_a_dead_one_does_not() {
     let fixture = Fixture::new();
     let first = fixture.output(1);
