@@ -172,6 +172,11 @@ impl JobHistory {
             .map(|(id, _)| *id)
     }
 
+    /// Those that count toward the attempt limit.
+    pub(crate) fn failures_of(&self, task: TaskId) -> u32 {
+        self.step(task.step).task(task).map_or(0, |task| task.failures)
+    }
+
     pub(crate) fn has_succeeded(&self) -> bool {
         matches!(self.ending, Some((_, Ending::Succeeded)))
     }

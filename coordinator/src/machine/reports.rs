@@ -94,13 +94,15 @@ impl Job {
         };
         self.record(Record::Failed { attempt, failure: Box::new(failure), logged, charged }, cx);
 
-        let failures = self.history.step(task.step).task(task).map_or(0, |task| task.failures);
+        let failures = self.history.failures_of(task);
+        // While a rival runs, the task may still succeed.
+        let was_last = self.history.running_attempts_of(task).next().is_none();
         match kind {
             FailureKind::SourceLost { producer } if !charged => self.withdraw(producer, message, cx),
             _ if !charged => {}
             FailureKind::Refused | FailureKind::Unsupported => self.refuse(self.blame(attempt, message), cx),
             FailureKind::Fatal => self.fail(self.blame(attempt, message), cx),
-            _ if failures >= self.history.spec.max_attempts => {
+            _ if was_last && failures >= self.history.spec.max_attempts => {
                 let times = if failures == 1 { "once".into() } else { format!("{failures} times") };
                 self.fail(self.blame(attempt, format!("task {task} failed {times}: {message}")), cx);
             }

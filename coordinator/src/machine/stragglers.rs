@@ -32,7 +32,8 @@ impl Job {
         let attempt = &self.history.attempts[&lease.ticket.attempt];
         let (age, patience) =
             (cx.now.since(attempt.started_at), cx.timing.backup_after.max(usual * SLOWNESS));
-        if age < patience || self.history.running_attempts_of(task).count() > 1 {
+        let has_attempts_left = self.history.failures_of(task) < self.history.spec.max_attempts;
+        if age < patience || !has_attempts_left || self.history.running_attempts_of(task).count() > 1 {
             return false;
         }
         // One that is merely slow would be no faster beside itself, so it needs another worker.

@@ -131,6 +131,22 @@ fn a_straggler_is_beaten_by_its_backup_and_stopped() {
 }
 
 #[test]
+fn backups_that_fail_do_not_fail_a_job_whose_first_attempt_runs_on() {
+    let mut world = cluster(&[1]);
+    let job = world.submit(ModelJob::new(2, 0));
+    world.run_until(60_000, |world| world.workers[0].started.len() == 1 + 1).unwrap();
+    world.job(job).model.task_millis = 60_000;
+    world.run_until(60_000, |world| world.workers[0].started.len() == 1 + 2).unwrap();
+    world.job(job).model.task_millis = 300;
+    for _ in 0..3 {
+        let worker = world.add_worker(slots(1));
+        world.workers[worker].is_broken = true;
+    }
+    let status = world.run_to_end(job);
+    assert_eq!((status.state, status.maps.attempts, status.maps.failed), (JobState::Succeeded, 2 + 4, 4));
+}
+
+#[test]
 fn a_new_coordinator_adopts_running_attempts() {
     let mut world = cluster(&[2, 2]);
     let job = world.submit(slow(8, 4));
