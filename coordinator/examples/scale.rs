@@ -184,7 +184,7 @@ fn done(chore: Chore) -> Done {
         Chore::Lock { .. } => Done::Locked,
         Chore::Open { gate, .. } => Done::Opened(gate),
         Chore::Publish { gate, .. } => Done::Published(gate),
-        Chore::RenewLocks { .. } | Chore::DeleteData(_) => Done::Tidied,
+        Chore::RenewLocks | Chore::DeleteData(_) => Done::Tidied,
         Chore::Close(_) => Done::Closed,
     }
 }

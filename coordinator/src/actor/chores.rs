@@ -75,9 +75,9 @@ impl JobFiles {
         let (store, job) = (&self.site.store, self.job);
         match chore {
             Chore::Lock { status, steps } => self.lock(status, steps).await.map(|()| Done::Locked),
-            Chore::RenewLocks { steps } => {
+            Chore::RenewLocks => {
                 self.journal.check_fence().await?;
-                for &step in steps {
+                for (step, _) in (0..).zip(&self.spec.steps) {
                     self.output(step)?.renew().await?;
                 }
                 Ok(Done::Tidied)

@@ -73,9 +73,8 @@ pub enum Chore {
         status: Box<JobStatus>,
         steps: Vec<StepIndex>,
     },
-    RenewLocks {
-        steps: Vec<StepIndex>,
-    },
+    /// Keeps every output directory that the job has. Later steps may be reading a committed one.
+    RenewLocks,
     /// Stores the manifest that a stage reads, if it has one. With `verify`, checks that its sources exist.
     Open {
         gate: GateId,

@@ -179,7 +179,7 @@ impl Job {
                 self.end(Ending::Succeeded, cx);
             } else if cx.now.since(locks_renewed) >= cx.timing.lock_renewal {
                 self.life = Life::Running { locks_renewed: cx.now };
-                self.order(Chore::RenewLocks { steps: self.uncommitted_steps() }, cx);
+                self.order(Chore::RenewLocks, cx);
             }
         }
         if let Life::Stopping { since } = self.life {

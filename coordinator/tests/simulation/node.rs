@@ -182,9 +182,7 @@ impl World {
                 (world.job(id).is_active, world.job(id).status) = (true, Some(*status));
                 world.done(node, id, Done::Locked)
             }),
-            Chore::RenewLocks { .. } => {
-                self.fenced(node, id, move |world| world.done(node, id, Done::Tidied))
-            }
+            Chore::RenewLocks => self.fenced(node, id, move |world| world.done(node, id, Done::Tidied)),
             Chore::Open { gate, manifest, verify } => self.slowly(node, move |world| {
                 let job = world.job(id);
                 let sources =
