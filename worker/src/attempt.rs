@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 use jetmill_bus::BusError;
 use jetmill_config::JobSpec;
 use jetmill_protocol::{
-    Assignment, Failure, FailureKind, Outcome, Progress, Receipt, Report, Request, Response, Success, Ticket,
+    Assignment, AttemptId, Failure, FailureKind, Outcome, Progress, Receipt, Report, Request, Response,
+    Success, Ticket, Work,
 };
 use jetmill_storage::{Output, StorageError, Store};
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::log::Log;
@@ -18,6 +20,8 @@ use crate::trial::Rig;
 use crate::{Worker, idle};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
+/// The store may be what failed, and then the report should not wait for it.
+const PLAN_PATIENCE: Duration = Duration::from_secs(2);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
 
@@ -97,7 +101,7 @@ impl Attempt {
         let (Worker { launcher, meter, idle, .. }, assignment) = (&*self.worker, self.assignment.clone());
         let mut rig =
             Rig { launcher, meter, store: &self.store, spec: Arc::clone(&spec), assignment, process: warm };
-        let result = self.unless_stopped(async { rig.attempt(log, &self.progress).await.result }).await;
+        let mut result = self.unless_stopped(async { rig.attempt(log, &self.progress).await.result }).await;
         match rig.process {
             Some(process) if result.is_ok() => idle.put(process),
             Some(process) => {
@@ -106,7 +110,26 @@ impl Attempt {
             }
             None => {}
         }
+        if let Err(failure) = &mut result
+            && failure.kind == FailureKind::Worker
+            && let Ok(Some(plan)) = timeout(PLAN_PATIENCE, self.lost_plan()).await
+        {
+            failure.kind = FailureKind::SourceLost { producer: plan };
+        }
         (result, Some(spec))
+    }
+
+    /// The attempt that made this one's plan, if the plan is gone.
+    async fn lost_plan(&self) -> Option<AttemptId> {
+        let (Work::Map { plan } | Work::Merge { plan, .. } | Work::Reduce { plan, .. }) =
+            self.assignment.work
+        else {
+            return None;
+        };
+        let job = self.assignment.ticket.job;
+        let is_missing = self.store.data(job, plan).stat().await.ok()?.is_none();
+        // A worker that has lost sight of the whole store must not cost the job its finished maps.
+        (is_missing && self.store.spec(job).stat().await.ok()?.is_some()).then_some(plan)
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -38,6 +38,19 @@ fn a_failed_job_resumes_without_running_its_maps_again() {
 }
 
 #[test]
+fn a_job_whose_work_area_was_deleted_resumes_from_the_start() {
+    let sandbox = Sandbox::new();
+    let gates = Gates::new(&sandbox);
+    gates.begin_with(REDUCE, "exit 3");
+    sandbox.jetmill("run --max-attempts 1").line(gates.job()).exits(1);
+    std::fs::remove_dir_all(format!("{}/work", sandbox.store())).unwrap();
+    gates.begin_with(REDUCE, "");
+    sandbox.jetmill(format!("resume {}", only_job(&sandbox))).succeeds();
+    gates.assert_output(&sandbox);
+    assert_eq!(gates.map_starts(), [2; 6]);
+}
+
+#[test]
 fn a_failed_jobs_leftovers_do_not_block_its_command() {
     let sandbox = Sandbox::new();
     let gates = Gates::new(&sandbox);
