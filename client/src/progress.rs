@@ -12,6 +12,8 @@ use crate::terminal::{BARS, line};
 
 /// A shorter wait, as for a worker that is just starting, is not worth a word.
 const BRIEF_WAIT: Duration = Duration::from_secs(1);
+/// A job that ends sooner tells of skew only at its end.
+const SKEW_TOLD_AFTER: Duration = Duration::from_secs(5);
 const FIRST_LINE_AFTER: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const BAR_LENGTH: u64 = 1_000;
@@ -20,6 +22,7 @@ pub(crate) struct Progress {
     started: Instant,
     /// When the present wait began, and the reason last given for it.
     wait: Option<(Instant, Option<String>)>,
+    skews_told: usize,
     /// By step and stage.
     bars: BTreeMap<(usize, &'static str), ProgressBar>,
     last_line: String,
@@ -30,11 +33,19 @@ impl Progress {
     pub fn new() -> Self {
         let started = Instant::now();
         let next_line_at = started + FIRST_LINE_AFTER;
-        Self { started, wait: None, bars: BTreeMap::new(), last_line: String::new(), next_line_at }
+        Self {
+            started,
+            wait: None,
+            skews_told: 0,
+            bars: BTreeMap::new(),
+            last_line: String::new(),
+            next_line_at,
+        }
     }
 
     pub fn show(&mut self, status: &JobStatus) {
         self.explain_wait(status.waiting.as_ref());
+        self.tell_of_skew(status);
         if BARS.is_hidden() { self.write_line(status) } else { self.draw_bars(status) }
     }
 
@@ -50,6 +61,17 @@ impl Progress {
         }
     }
 
+    /// It explains a stage that seems stuck. Its figures change as reducers report, so it is told only once.
+    fn tell_of_skew(&mut self, status: &JobStatus) {
+        if self.started.elapsed() < SKEW_TOLD_AFTER || status.state.has_ended() {
+            return;
+        }
+        for skew in status.findings.iter().filter(|finding| finding.kind == "skew").skip(self.skews_told) {
+            note!("note: {}", line(&skew.message));
+            self.skews_told += 1;
+        }
+    }
+
     fn draw_bars(&mut self, status: &JobStatus) {
         // A step's bars go when it ends, so that a long pipeline fits the screen.
         self.bars.retain(|&(step, _), _| status.steps[step].state == JobState::Running);
@@ -62,7 +84,7 @@ impl Progress {
                     .or_insert_with(|| bar(BAR_LENGTH, "{percent:>3}% {wide_msg}"));
                 bar.set_prefix(format!("{:width$}{stage:6}", label(status, step)));
                 bar.set_message(tally(counts));
-                bar.set_position((counts.progress * BAR_LENGTH as f32) as u64);
+                bar.set_position((share_done(counts) * BAR_LENGTH as f32) as u64);
             }
         }
     }
@@ -70,7 +92,7 @@ impl Progress {
     fn write_line(&mut self, status: &JobStatus) {
         let describe = |(_, step): (usize, &StepStatus)| {
             let stage = |(stage, counts): (&str, TaskCounts)| {
-                format!("{stage} {}% ({})", (counts.progress * 100.0) as u32, tally(counts))
+                format!("{stage} {}% ({})", (share_done(counts) * 100.0) as u32, tally(counts))
             };
             let stages: Vec<_> = stages(step).map(stage).collect();
             (!stages.is_empty()).then(|| format!("{}{}", label(status, step), stages.join(", ")))
@@ -108,6 +130,11 @@ fn stages(step: &StepStatus) -> impl Iterator<Item = (&'static str, TaskCounts)>
 
 fn label(status: &JobStatus, step: &StepStatus) -> String {
     if status.steps.len() > 1 { format!("{}: ", line(&step.name)) } else { String::new() }
+}
+
+/// A task that has read all its input may be far from its end, so only a finished stage shows 100%.
+fn share_done(counts: TaskCounts) -> f32 {
+    if counts.done < counts.total { counts.progress.min(0.99) } else { 1.0 }
 }
 
 fn tally(counts: TaskCounts) -> String {

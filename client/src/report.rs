@@ -104,7 +104,8 @@ fn failure(status: &JobStatus, error: &JobError) -> Vec<String> {
 }
 
 fn findings(status: &JobStatus) -> impl Iterator<Item = String> {
-    status.findings.iter().map(|finding| format!("note: {}", line(&finding.message)))
+    let findings = status.findings.iter().filter(|finding| status.waiting.as_ref() != Some(&finding.message));
+    findings.map(|finding| format!("note: {}", line(&finding.message)))
 }
 
 fn counters(counters: &Counters) -> Vec<String> {

@@ -98,11 +98,11 @@ impl Source {
 
     /// Takes a job's id, or a unique prefix of it.
     async fn resolve(&self, prefix: &str) -> Result<JobId> {
-        if let Ok(job) = prefix.parse() {
+        let id_prefix = prefix.to_ascii_lowercase();
+        if let Ok(job) = id_prefix.parse() {
             return Ok(job);
         }
-        let page =
-            self.jobs(JobQuery { id_prefix: prefix.to_owned(), limit: 2, ..JobQuery::default() }).await?;
+        let page = self.jobs(JobQuery { id_prefix, limit: 2, ..JobQuery::default() }).await?;
         match page.jobs.as_slice() {
             [] => Err(Problem::not_found(format!("No job's id starts with {prefix}."))),
             [job] => Ok(job.id),

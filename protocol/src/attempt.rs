@@ -69,6 +69,8 @@ pub struct Progress {
     pub status: String,
     /// What it is reading, for people.
     pub input: String,
+    /// The size of a reduce's partition, once it has been fetched.
+    pub partition_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

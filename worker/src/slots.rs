@@ -287,8 +287,8 @@ impl Slots {
     fn heartbeat(&mut self, condition: WorkerCondition) -> Request {
         let cut = |text: &str| text[..text.floor_char_boundary(MAX_PROGRESS_TEXT_BYTES)].to_owned();
         let describe = |held: &Held| {
-            let Progress { fraction, status, input } = &*held.progress.borrow();
-            (held.ticket, Progress { fraction: *fraction, status: cut(status), input: cut(input) })
+            let latest = held.progress.borrow();
+            (held.ticket, Progress { status: cut(&latest.status), input: cut(&latest.input), ..*latest })
         };
         self.sequence += 1;
         Request::Heartbeat(Heartbeat {

@@ -1,11 +1,12 @@
 //! A job's history, as people are told it.
 
-use jetmill_config::StepSpec;
+use jetmill_config::{StepIndex, StepSpec};
 use jetmill_protocol::{
-    AttemptFilter, AttemptId, AttemptState, AttemptStatus, Counters, JobState, JobStatus, MAX_PAGE,
-    StepStatus, TaskCounts, TaskKind,
+    AttemptFilter, AttemptId, AttemptState, AttemptStatus, Counters, Finding, JobState, JobStatus, MAX_PAGE,
+    Progress, StepStatus, TaskCounts, TaskKind,
 };
 
+use super::findings::{Partition, skew_so_far};
 use super::{Attempt, JobHistory, Step};
 use crate::record::Ending;
 
@@ -18,9 +19,17 @@ impl JobHistory {
     }
 
     /// The status, given how far each running attempt has come.
-    pub(crate) fn status_with(&self, progress: impl Iterator<Item = (AttemptId, f32)>) -> JobStatus {
+    pub(crate) fn status_with<'a>(
+        &self,
+        running: impl Iterator<Item = (AttemptId, &'a Progress)> + Clone,
+    ) -> JobStatus {
+        let mut findings = self.findings.all();
+        findings.extend(
+            (0..self.steps.len()).filter_map(|step| self.early_skew(step as StepIndex, running.clone())),
+        );
+
         let mut partly_done = vec![[0.0; 4]; self.steps.len()];
-        let mut progress = progress.peekable();
+        let mut progress = running.map(|(attempt, progress)| (attempt, progress.fraction)).peekable();
         while let Some((attempt, mut fraction)) = progress.next() {
             while let Some((_, rival)) = progress.next_if(|(other, _)| other.task == attempt.task) {
                 fraction = fraction.max(rival);
@@ -49,9 +58,32 @@ impl JobHistory {
             maps: sum(steps.iter().map(|step| step.maps)),
             reduces: sum(steps.iter().map(|step| step.reduces)),
             counters,
-            findings: self.findings.all(),
+            findings,
             steps,
         }
+    }
+
+    /// A hot partition is what keeps its step from committing, so the finding cannot wait for that.
+    fn early_skew<'a>(
+        &self,
+        index: StepIndex,
+        running: impl Iterator<Item = (AttemptId, &'a Progress)>,
+    ) -> Option<Finding> {
+        let (step, reduces) = (self.step(index), self.step(index).stage(TaskKind::Reduce));
+        if step.committed_at.is_some() || reduces.counts.attempts == 0 {
+            return None;
+        }
+        let profile = |winner: AttemptId| self.attempts[&winner].profile.as_deref().map(Partition::from);
+        let mut partitions: Vec<_> =
+            reduces.tasks.iter().map(|task| profile(task.winner.as_ref()?.attempt)).collect();
+        for (attempt, progress) in running.filter(|(attempt, _)| attempt.task.step == index) {
+            if let Some(bytes) = progress.partition_bytes
+                && let Some(partition) = partitions.get_mut(attempt.task.index as usize)
+            {
+                partition.get_or_insert(Partition { bytes, hot_keys: &[] });
+            }
+        }
+        skew_so_far(&self.spec.steps[usize::from(index)].name, &partitions)
     }
 
     pub(crate) fn state(&self) -> JobState {

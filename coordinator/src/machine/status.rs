@@ -18,7 +18,7 @@ const MAX_LISTED_ATTEMPTS: usize = 8_000;
 
 impl Job {
     pub fn status(&self, cx: &Context) -> JobStatus {
-        let progress = self.leases.iter().map(|(&attempt, lease)| (attempt, lease.progress.fraction));
+        let progress = self.leases.iter().map(|(&attempt, lease)| (attempt, &lease.progress));
         let mut status = self.history.status_with(progress);
         // Whoever sees the end may use the output at once, so it shows only after the cleaning up.
         if self.has_ended() && self.life != Life::Closed {

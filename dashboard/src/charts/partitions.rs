@@ -1,9 +1,9 @@
-//! The sizes of one step's partitions, as its finished reduces report them.
+//! The sizes of one step's partitions, as its reduces report them, finished or running.
 
 use std::collections::BTreeMap;
 
 use jetmill_config::{Size, StepIndex};
-use jetmill_protocol::{AttemptState, AttemptStatus, HotKey, TaskKind};
+use jetmill_protocol::{AttemptState, AttemptStatus, HotKey, TaskId, TaskKind};
 
 /// With more partitions, a column stands for several and shows the largest, so that skew is never averaged away.
 const MAX_COLUMNS: u32 = 120;
@@ -11,7 +11,7 @@ const MAX_COLUMNS: u32 = 120;
 pub struct Partitions<'a> {
     pub step: StepIndex,
     pub count: u32,
-    pub finished: u32,
+    pub measured: u32,
     pub per_column: u32,
     pub columns: Vec<Partition<'a>>,
     pub largest: Partition<'a>,
@@ -27,17 +27,21 @@ pub struct Partition<'a> {
 }
 
 impl<'a> Partitions<'a> {
-    /// One for each step that has finished a reduce. `count` gives a step's number of partitions.
+    /// One for each step that has measured a partition. `count` gives a step's number of partitions.
     pub fn of_steps(attempts: &'a [AttemptStatus], count: impl Fn(StepIndex) -> u32) -> Vec<Self> {
         let mut steps = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for attempt in attempts {
-            let task = attempt.id.task;
-            if let (TaskKind::Reduce, AttemptState::Succeeded, Some(profile)) =
-                (task.kind, attempt.state, &attempt.profile)
+        for attempt in attempts.iter().filter(|attempt| attempt.id.task.kind == TaskKind::Reduce) {
+            let TaskId { step, index, .. } = attempt.id.task;
+            let partition = |bytes, hot_keys| Partition { index, size: Size(bytes), attempt, hot_keys };
+            if let (AttemptState::Succeeded, Some(profile)) = (attempt.state, &attempt.profile) {
+                steps
+                    .entry(step)
+                    .or_default()
+                    .insert(index, partition(profile.input_bytes, &profile.hot_keys[..]));
+            } else if let Some(bytes) =
+                attempt.progress.as_ref().and_then(|progress| progress.partition_bytes)
             {
-                let size = Size(profile.input_bytes);
-                let partition = Partition { index: task.index, size, attempt, hot_keys: &profile.hot_keys };
-                steps.entry(task.step).or_default().insert(task.index, partition);
+                steps.entry(step).or_default().entry(index).or_insert(partition(bytes, &[]));
             }
         }
         let chart = |(step, partitions): (_, BTreeMap<_, _>)| {
@@ -55,7 +59,7 @@ impl<'a> Partitions<'a> {
             .collect();
         partitions.sort_by_key(|partition| partition.size);
         let (largest, median) = (*partitions.last()?, partitions[(partitions.len() - 1) / 2].size);
-        Some(Self { step, count, finished: partitions.len() as u32, per_column, columns, largest, median })
+        Some(Self { step, count, measured: partitions.len() as u32, per_column, columns, largest, median })
     }
 
     /// Of one column with its gap.
@@ -71,7 +75,7 @@ impl<'a> Partitions<'a> {
         self.pitch() * 0.84
     }
 
-    /// From the top. Even an empty partition leaves a sliver, which tells it from an unfinished one.
+    /// From the top. Even an empty partition leaves a sliver, which tells it from one not yet measured.
     pub fn y(&self, size: &Size) -> f32 {
         (100.0 - size.0 as f32 / self.largest.size.0.max(1) as f32 * 100.0).min(98.0)
     }
@@ -102,7 +106,7 @@ mod tests {
         let attempts: Vec<_> = (0..12_000).map(reduce).collect();
 
         let chart = Partitions::of_steps(&attempts, |_| 24_000).remove(0);
-        assert_eq!((chart.finished, chart.per_column, chart.columns.len()), (12_000, 200, 60));
+        assert_eq!((chart.measured, chart.per_column, chart.columns.len()), (12_000, 200, 60));
         assert_eq!((chart.median, chart.skew()), (Size(100), Some(9.0)));
         assert_eq!(chart.columns[38].index, 7_777);
     }

@@ -55,7 +55,8 @@ impl AttemptPage<'_> {
     }
 
     fn input_size(&self) -> Option<Size> {
-        self.attempt.profile.as_ref().map(|profile| Size(profile.input_bytes)).filter(|size| size.0 > 0)
+        let bytes = self.attempt.profile.as_ref().map(|profile| profile.input_bytes);
+        bytes.or_else(|| self.attempt.progress.as_ref()?.partition_bytes).filter(|&bytes| bytes > 0).map(Size)
     }
 
     /// A log that never reached the store may still have its end in the failure's report.

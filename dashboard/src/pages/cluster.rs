@@ -101,12 +101,12 @@ impl ClusterPage {
         Pager::new(self.view.worker_offset.unwrap_or(0), ROWS, self.cluster.workers.len() as u32, link)
     }
 
-    /// Maps and reduces count for half each.
+    /// Maps and reduces count for half each. Having read all its input, a job may still be far from its end.
     fn progress(job: &JobSummary) -> f32 {
         match (job.state, job.reduces.total) {
             (JobState::Succeeded, _) => 1.0,
-            (_, 0) => job.maps.progress,
-            _ => job.maps.progress.midpoint(job.reduces.progress),
+            (_, 0) => job.maps.progress.min(0.99),
+            _ => job.maps.progress.midpoint(job.reduces.progress).min(0.99),
         }
     }
 }

@@ -55,6 +55,13 @@ impl<'a> JobPage<'a> {
         }
     }
 
+    /// Why the job waits, unless a finding says so already.
+    fn waiting(&self) -> Option<&String> {
+        let is_new =
+            |reason: &&String| self.status.findings.iter().all(|finding| finding.message != **reason);
+        self.status.waiting.as_ref().filter(is_new)
+    }
+
     fn step_name(&self, step: &StepIndex) -> &str {
         self.status.steps.get(usize::from(*step)).map_or("", |step| &step.name)
     }

@@ -1,5 +1,6 @@
 //! How far each step has come, and how long it has left.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jetmill_protocol::{AttemptState, AttemptStatus, JobState, StepStatus, TaskCounts, TaskKind, Timestamp};
@@ -8,6 +9,8 @@ use crate::source::Job;
 
 /// Rates taken over less than this are noise.
 const SHORTEST_SAMPLE: Duration = Duration::from_secs(1);
+/// And so are those taken over a smaller part of a task.
+const SMALLEST_SAMPLE: f32 = 0.01;
 
 pub struct Step<'a> {
     pub status: &'a StepStatus,
@@ -52,20 +55,41 @@ fn time_left<'a>(
     let epoch = attempts.clone().map(|attempt| attempt.id.epoch).max()?;
     let elapsed = now.since(attempts.clone().find(|attempt| attempt.id.epoch == epoch)?.started_at);
     let for_free = attempts
+        .clone()
         .filter(|attempt| {
             attempt.state == AttemptState::Succeeded && (attempt.reused || attempt.id.epoch < epoch)
         })
         .count();
     let gained = counts.progress - for_free as f32 / counts.total as f32;
-    if elapsed < SHORTEST_SAMPLE || gained <= 0.0 {
+    // Progress is input read, which says nothing of how long a task goes on after reading it all.
+    if elapsed < SHORTEST_SAMPLE || gained <= 0.0 || counts.progress >= 1.0 {
         return None;
     }
     let seconds = elapsed.as_secs_f32() * (1.0 - counts.progress) / gained;
-    Duration::try_from_secs_f32(seconds.round().max(1.0)).ok()
+    Duration::try_from_secs_f32(seconds.max(slowest_task(attempts, now)).round().max(1.0)).ok()
+}
+
+/// The seconds that the slowest running task still needs: the slots that others free cannot share its work.
+fn slowest_task<'a>(attempts: impl Iterator<Item = &'a AttemptStatus>, now: Timestamp) -> f32 {
+    let mut tasks = BTreeMap::new();
+    for attempt in attempts {
+        let age = now.since(attempt.started_at);
+        if let Some(progress) = &attempt.progress
+            && progress.fraction >= SMALLEST_SAMPLE
+            && age >= SHORTEST_SAMPLE
+        {
+            let seconds = age.as_secs_f32() * (1.0 - progress.fraction) / progress.fraction;
+            let soonest = tasks.entry(attempt.id.task).or_insert(seconds);
+            *soonest = seconds.min(*soonest);
+        }
+    }
+    tasks.into_values().fold(0.0, f32::max)
 }
 
 #[cfg(test)]
 mod tests {
+    use jetmill_protocol::Progress;
+
     use super::*;
     use crate::attempts::tests::succeeded;
 
@@ -80,5 +104,24 @@ mod tests {
         attempts[1].id.epoch = 2;
         assert_eq!(left(&attempts, 100_000), Some(Duration::from_secs(20)));
         assert_eq!(left(&attempts, 90_100), None);
+        assert_eq!(
+            time_left(TaskCounts { progress: 1.0, ..counts }, attempts.iter(), Timestamp(100_000)),
+            None
+        );
+    }
+
+    #[test]
+    fn a_stage_lasts_as_long_as_its_slowest_task() {
+        let counts = TaskCounts { total: 10, progress: 0.91, ..TaskCounts::default() };
+        let running = |since, fraction| AttemptStatus {
+            state: AttemptState::Running,
+            ended_at: None,
+            progress: Some(Progress { fraction, ..Progress::default() }),
+            ..succeeded(TaskKind::Reduce, 9, "a", since..since)
+        };
+        let left = |attempts: &[_]| time_left(counts, attempts.iter(), Timestamp(60_000));
+        assert_eq!(left(&[running(0, 0.1)]), Some(Duration::from_secs(540)));
+        // A backup that is faster decides.
+        assert_eq!(left(&[running(0, 0.1), running(58_000, 0.1)]), Some(Duration::from_secs(18)));
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use jetmill_config::{InputSpec, Program, StepSpec};
 use jetmill_protocol::task::TrialMode;
-use jetmill_protocol::{AttemptId, Counters, Finding, HotKey, JobId, Phase, Profile, Progress};
+use jetmill_protocol::{AttemptId, Counters, Finding, HotKey, JobId, Phase, Profile, Progress, TaskKind};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -347,10 +347,12 @@ impl Attempt {
             }
         };
         let (position, notes) = (self.position(), self.notes());
+        let has_partition = self.id.task.kind == TaskKind::Reduce && !notes.profile.input.is_empty();
         Progress {
             fraction: (done as f32 / total.max(1) as f32).min(1.0),
             status: notes.profile.status.clone(),
             input: position.unwrap_or_else(|| notes.profile.input.clone()),
+            partition_bytes: has_partition.then_some(notes.profile.input_bytes),
         }
     }
 }

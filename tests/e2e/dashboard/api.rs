@@ -20,7 +20,7 @@ fn the_api_has_what_the_pages_have() {
     assert_eq!(api("/cluster").json()["workers"], json!([]));
     assert_eq!(api("/jobs?state=succeeded&search=WORD").json()["jobs"][0]["id"], job);
     assert_eq!(api("/jobs?state=failed").json(), json!({ "jobs": [], "total": 0 }));
-    assert_eq!(api(&format!("/jobs/{}", &job[..3])).json(), sandbox.status(job));
+    assert_eq!(api(&format!("/jobs/{}", job[..3].to_uppercase())).json(), sandbox.status(job));
     let settings = api(&format!("/jobs/{job}/settings")).json();
     assert_eq!(settings["groups"][0]["rows"][0], json!({ "name": "built-in job", "value": "wordcount" }));
 
@@ -55,6 +55,29 @@ fn a_local_run_serves_its_own_progress() {
     get(&address, &format!("/jobs/{job}/attempts/{attempt}")).assert(200, "badge running");
     gate.open();
     run.wait().succeeded();
+}
+
+#[test]
+fn skew_is_told_while_the_hot_reducer_still_runs() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/a.txt", format!("hot\t{}\n", "x".repeat(1_000)).repeat(400));
+    let gate = Gate::new(&sandbox);
+    let job = format!("--input in --output out --map cat --reduce {} --reducers 2", gate.command());
+    let mut run = sandbox.jetmill(format!("run --http 127.0.0.1:0 --slots 2 --json {job}")).spawn();
+    let address = run.http_address();
+    run.wait_for_log("is skewed");
+
+    let job = get(&address, "/api/v1/jobs").json()["jobs"][0]["id"].as_str().unwrap().to_owned();
+    let status = get(&address, &format!("/api/v1/jobs/{job}")).json();
+    assert_eq!((&status["reduces"]["done"], &status["findings"][0]["kind"]), (&json!(0), &json!("skew")));
+    let page = get(&address, &format!("/jobs/{job}"));
+    page.assert(200, "and the others 0 B on average");
+    page.assert(200, "Partition sizes");
+
+    gate.open();
+    let findings = run.wait().succeeded().json()["findings"].take();
+    assert_eq!(findings.as_array().unwrap().len(), 1, "{findings}");
+    assert!(findings[0]["message"].as_str().unwrap().contains("`hot` (400 records)"), "{findings}");
 }
 
 #[test]
