@@ -7,16 +7,13 @@ mod sample;
 
 use std::process::ExitCode;
 
-use jetmill_client::commands::Interrupts;
+use jetmill_client::commands::{INTERRUPTED, Interrupts};
 use jetmill_client::{ClientError, Result};
 use jetmill_config::settings::Settings;
 use jetmill_worker::Lab;
 
 pub use command::DebugArgs;
 pub use sample::sample;
-
-/// What a shell reports for a program that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
 
 fn open_lab(settings: &Settings) -> Result<Lab> {
     Lab::new(&settings.worker).map_err(|error| ClientError::Refused(error.to_string()))

@@ -8,4 +8,4 @@ mod run;
 pub use cache::CacheArgs;
 pub use list::{JobsArgs, WorkersArgs};
 pub use logs::LogsArgs;
-pub use run::{Interrupts, Launch, OneJob};
+pub use run::{INTERRUPTED, Interrupts, Launch, OneJob};

@@ -14,7 +14,7 @@ use crate::terminal::{print, print_json};
 use crate::{ClientError, Draft, Result, Session, delivery, note, report};
 
 /// What a shell reports for a program that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
+pub const INTERRUPTED: u8 = 130;
 
 #[derive(Debug, clap::Args)]
 pub struct OneJob {

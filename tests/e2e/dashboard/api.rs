@@ -96,6 +96,7 @@ fn secrets_reach_no_page_even_when_a_task_prints_them() {
         ("/".to_owned(), job),
         ("/api/v1/jobs".to_owned(), job),
         (format!("/jobs/{job}"), "pattern=visible"),
+        (format!("/jobs/{job}"), "jetmill debug"),
         (format!("/jobs/{job}/attempts/{attempt}"), "got •••••• ••••••"),
         (format!("/api/v1/jobs/{job}"), "got •••••• ••••••"),
         (format!("/api/v1/jobs/{job}/settings"), "SITE=••••••"),
