@@ -22,3 +22,4 @@ mod pipelines;
 mod redo;
 mod s3;
 mod sharing;
+mod stores;
