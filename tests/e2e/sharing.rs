@@ -102,3 +102,13 @@ fn a_large_task_gets_its_turn_among_small_ones() {
     large.finishes(&cluster, &large_job);
     small.finishes(&cluster, &small_job);
 }
+
+#[test]
+fn a_pools_job_is_not_resumed_on_a_laptop_where_it_would_wait_for_ever() {
+    let cluster = Cluster::start(Backend::Disk, 0);
+    cluster.write("in", "a\n");
+    let job = cluster.submit("sort --input in --output out --pool big");
+    cluster.jetmill(format!("cancel {job}")).succeeds();
+    let resume = cluster.jetmill(format!("resume {job} --store {}", cluster.store()));
+    resume.env_remove("JETMILL_NATS").exits(2).says("name the cluster with --nats");
+}

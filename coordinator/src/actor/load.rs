@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use jetmill_config::DEFAULT_POOL;
 use jetmill_protocol::{JobId, Response, Timestamp};
 use jetmill_storage::{Result, RunGuard, StorageError};
 
@@ -66,6 +67,9 @@ async fn try_load(site: &Arc<Site>, job: JobId, intent: Intent) -> Result<Loaded
         Intent::Resume if history.expired => return refusal("it has expired, so run it again"),
         Intent::Resume if !history.needs_work_area() && !history.has_succeeded() => {
             return refusal("it was refused before it began, so run it again");
+        }
+        Intent::Resume if site.mode == Mode::Embedded && history.spec.pool != DEFAULT_POOL => {
+            return refusal("it belongs to a pool of a cluster, so name the cluster with --nats");
         }
         Intent::Resume => store.cancel_marker(job).delete().await?,
         Intent::Sweep if is_fresh && history.needs_work_area() => {
