@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::HumanCount;
-use jetmill_protocol::{Counters, JobError, JobState, JobStatus, TaskCounts, TaskKind, Timestamp};
+use jetmill_protocol::{Counters, JobError, JobState, JobStatus, TaskCounts, Timestamp};
 
 use crate::advice::command;
 use crate::table::Table;
@@ -97,7 +97,7 @@ fn failure(status: &JobStatus, error: &JobError) -> Vec<String> {
         lines.extend(error.log_tail.trim_end().lines().map(|text| format!("    | {text}")));
         lines.push(format!("To read the whole log: {}", command("logs", status.id)));
     }
-    if status.resumable && matches!(attempt.task.kind, TaskKind::Map | TaskKind::Reduce) {
+    if status.resumable && error.debuggable {
         lines.push(format!("To find the record that broke it: {}", command("debug", status.id)));
     }
     lines

@@ -63,7 +63,7 @@ impl Format for JobStatus {
     const VERSION: u8 = 1;
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobError {
     pub message: String,
     /// The job was turned down before any map ran.
@@ -72,11 +72,14 @@ pub struct JobError {
     pub attempt: Option<AttemptId>,
     pub input: Option<String>,
     pub log_tail: String,
+    /// `jetmill debug` may find a record behind it. None causes a full disk or a lost worker.
+    #[serde(default)]
+    pub debuggable: bool,
 }
 
 impl JobError {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), refused: false, attempt: None, input: None, log_tail: String::new() }
+        Self { message: message.into(), ..Self::default() }
     }
 }
 

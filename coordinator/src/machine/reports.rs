@@ -146,6 +146,9 @@ impl Job {
             attempt: Some(attempt),
             input: failure.and_then(|failure| failure.input.clone()),
             log_tail: failure.map(|failure| failure.log_tail.clone()).unwrap_or_default(),
+            debuggable: matches!(attempt.task.kind, TaskKind::Map | TaskKind::Reduce)
+                && failure
+                    .is_some_and(|failure| matches!(failure.kind, FailureKind::Task | FailureKind::Fatal)),
             ..JobError::new(message)
         }
     }

@@ -101,7 +101,8 @@ fn a_task_that_always_fails_ends_its_job_at_the_limit() {
     let mut world = cluster(&[1, 1]);
     let job = world.submit(ModelJob::new(3, 1).with(map(1), Quirk::AlwaysFails));
     let status = world.run_to_end(job);
-    assert_eq!(status.error.unwrap().message, "task s0-map-00001 failed 4 times: it broke");
+    let error = status.error.unwrap();
+    assert_eq!((&*error.message, error.debuggable), ("task s0-map-00001 failed 4 times: it broke", true));
     let tries =
         |worker: usize| world.workers[worker].started.iter().filter(|(_, it)| it.task == map(1)).count();
     assert_eq!((tries(0), tries(1), status.resumable), (2, 2, true));
@@ -112,7 +113,8 @@ fn a_task_that_kills_its_workers_ends_at_a_limit_of_its_own() {
     let mut world = cluster(&[1]);
     let job = world.submit(ModelJob::new(1, 1).with(map(0), Quirk::KillsItsWorker));
     let status = world.run_to_end(job);
-    assert!(status.error.unwrap().message.starts_with("task s0-map-00000 was lost 8 times"));
+    let error = status.error.unwrap();
+    assert!(error.message.starts_with("task s0-map-00000 was lost 8 times") && !error.debuggable);
     assert_eq!(status.maps.attempts, MAX_LOSSES);
 }
 

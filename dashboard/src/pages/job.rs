@@ -6,7 +6,7 @@ use askama::Template;
 use axum::extract::{Path, Query, State};
 use axum::response::Html;
 use jetmill_config::StepIndex;
-use jetmill_protocol::{AttemptState, FailureKind, JobState, JobStatus, TaskKind, WorkerId};
+use jetmill_protocol::{AttemptState, JobState, JobStatus, WorkerId};
 
 use super::pager::Pager;
 use super::steps::{Step, steps};
@@ -60,15 +60,6 @@ impl<'a> JobPage<'a> {
         let is_new =
             |reason: &&String| self.status.findings.iter().all(|finding| finding.message != **reason);
         self.status.waiting.as_ref().filter(is_new)
-    }
-
-    /// No record causes a full disk or a lost worker.
-    fn may_blame_a_record(&self) -> bool {
-        let kinds = || {
-            let attempt = self.job.attempt(self.status.error.as_ref()?.attempt?).ok()?;
-            Some((attempt.id.task.kind, attempt.failure.as_ref()?.kind))
-        };
-        matches!(kinds(), Some((TaskKind::Map | TaskKind::Reduce, FailureKind::Task | FailureKind::Fatal)))
     }
 
     fn step_name(&self, step: &StepIndex) -> &str {
