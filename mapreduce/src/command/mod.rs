@@ -39,7 +39,7 @@ use crate::engine::combine::Combiner;
 use crate::engine::partition::{Partitioner, whole_key};
 use crate::engine::sort::SortBuffer;
 use crate::engine::sorter::Arrangement;
-use crate::engine::{Collect, Sorted};
+use crate::engine::{Collect, Sorted, hint};
 use crate::input::{self, Split};
 use crate::output::Destination;
 use crate::task::{Attempt, Lens, Program, Shape};
@@ -51,6 +51,7 @@ pub(crate) fn program(
     step: &StepSpec,
     attempt: &Arc<Attempt>,
 ) -> Result<Box<dyn Program>> {
+    hint::prefer_long_turns();
     let own_mappers = step.inputs.iter().map(|input| input.mapper.clone().map(Invocation::Shell));
     let mappers = own_mappers.map(|own| own.or_else(|| commands.map.command.clone())).collect();
     let shipped = step.files.iter().chain(&step.reduce_files).map(|file| file.name.clone()).collect();

@@ -37,3 +37,17 @@ pub(super) fn prefer_huge_pages<T>(memory: &mut [T]) {
     }
     let _ = memory;
 }
+
+/// Lets this thread, and the processes that it starts, wait their turn when they are woken.
+///
+/// Otherwise, with every core busy, each 4 KiB that a command writes to its pipe costs two context switches.
+pub(crate) fn prefer_long_turns() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: zeros are a valid `sched_param`, and the calls keep no pointer. A policy that someone else
+    // chose is left alone.
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+        }
+    }
+}

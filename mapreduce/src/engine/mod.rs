@@ -6,7 +6,7 @@ pub(crate) mod block;
 pub(crate) mod budget;
 pub(crate) mod combine;
 mod frame;
-mod hint;
+pub(crate) mod hint;
 pub(crate) mod merge;
 pub(crate) mod partition;
 pub(crate) mod runs;
