@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -46,8 +45,6 @@ class Cluster:
         self.outputs = 0
 
     def start(self, name: str, command: Command) -> None:
-        if not shutil.which(str(command[0])):
-            sys.exit(f"{command[0]} is not on PATH; scripts/test installs it")
         log = self.stack.enter_context((self.directory / f"{name}.log").open("ab"))
         process = subprocess.Popen(
             [str(word) for word in command], stdout=log, stderr=log, env=self.environment
@@ -113,6 +110,12 @@ class Cluster:
             self.output_url(),
         ]
         return self.bench.once(command, self.environment)
+
+    def expect_tasks(self, maps: int, reduces: int) -> None:
+        """Checks the size of the last job, which was given `--json`."""
+        status = json.loads((self.bench.directory / "last.out").read_text())
+        if (ran := (status["maps"]["total"], status["reduces"]["total"])) != (maps, reduces):
+            sys.exit(f"the job had {ran} maps and reduces, not {maps, reduces}")
 
     def output_url(self) -> str:
         return (

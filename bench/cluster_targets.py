@@ -88,8 +88,9 @@ def latency(bench: Bench) -> Iterator[Figure]:
         seconds = often.in_turn({"tiny": partial(running.submit, ["wordcount"], tiny)})["tiny"].seconds
         yield Figure("A tiny job on a warm cluster", f"{seconds:.3f} s", "under 0.25 s", seconds < 0.25)
 
-        job: Command = ["wordcount", "--split-size", data.LINE]
+        job: Command = ["wordcount", "--split-size", data.LINE, "--json"]
         rate = 10_000 / bench.in_turn({"trivial": partial(running.submit, job, small)})["trivial"].seconds
+        running.expect_tasks(10_000, 1)
         yield Figure("10,000 maps of one line each", f"{rate:,.0f} a second", "at least 500", rate >= 500)
 
 
@@ -103,7 +104,8 @@ def wide(bench: Bench) -> Iterator[Figure]:
     with cluster.running(bench, [limited], minio=True) as running:
         url = running.upload(source)
         before = running.requests()
-        running.submit(["wordcount", "--split-size", split, "--reducers", 500], url)
+        running.submit(["wordcount", "--split-size", split, "--reducers", 500, "--json"], url)
+        running.expect_tasks(2_000, 500)
         requests = running.requests() - before
         agreement.check("2,000 splits", running.download())
     title = "2,000 maps x 500 reducers in MinIO, under `ulimit -n 256`"

@@ -40,7 +40,9 @@ def main() -> None:
     for name in arguments.names or races.RACES | TARGETS:
         if name in races.RACES:
             race = races.RACES[name](bench)
-            results.add_race(race.title, races.run(bench, race, arguments.peers))
+            costs = races.run(bench, race, arguments.peers)
+            results.add_race(race.title, costs)
+            results.add_figures(races.verdicts(race, costs))
         else:
             results.add_figures(TARGETS[name](bench))
     print(results.tables())

@@ -79,11 +79,14 @@ class Bench:
         for argument in command:
             if isinstance(argument, Path) and argument.is_relative_to(self.data):
                 read_into_cache(argument)
-        with (self.directory / "last.log").open("w+b") as log:
+        with (
+            (self.directory / "last.log").open("w+b") as log,
+            (self.directory / "last.out").open("wb") as out,
+        ):
             started = time.perf_counter()
             arguments = [str(argument) for argument in command]
             process = subprocess.Popen(
-                arguments, stdout=log, stderr=log, env=environment or self.environment()
+                arguments, stdout=out, stderr=log, env=environment or self.environment()
             )
             peak = watch(process.pid)
             seconds = time.perf_counter() - started

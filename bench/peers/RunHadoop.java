@@ -36,7 +36,7 @@ public class RunHadoop {
         settings.set("mapreduce.jobtracker.staging.root.dir", scratch);
         settings.setInt("mapreduce.local.map.tasks.maximum", cores);
         settings.setInt("mapreduce.local.reduce.tasks.maximum", cores);
-        settings.setInt("mapreduce.task.io.sort.mb", 256);
+        settings.setInt("mapreduce.task.io.sort.mb", 1024);
         settings.setFloat("mapreduce.reduce.shuffle.input.buffer.percent", 0.6f / cores);
         settings.setLong("mapreduce.input.fileinputformat.split.minsize", 128 << 20);
         settings.setInt("mapreduce.client.completion.pollinterval", 50);

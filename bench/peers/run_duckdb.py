@@ -16,5 +16,6 @@ query = {
     "sort": f"SELECT line FROM {lines} ORDER BY line",
 }[job]
 database = duckdb.connect(config={"threads": int(cores), "preserve_insertion_order": job == "sort"})
+database.execute("SET temp_directory = $scratch", {"scratch": os.environ["TMPDIR"]})
 copy = f"COPY ({query}) TO $part (FORMAT csv, DELIMITER '\t', QUOTE '', HEADER false)"
 database.execute(copy, {"source": source, "part": f"{output}/part-0"})
