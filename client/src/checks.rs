@@ -1,5 +1,7 @@
 //! The refusals that a client can give before anything is touched.
 
+use std::path::Path;
+
 use jetmill_config::{InputSpec, JobSpec, Resources};
 use jetmill_protocol::JobId;
 use jetmill_storage::{Location, Output, expand_glob, is_hidden, list_input};
@@ -18,6 +20,9 @@ pub(crate) async fn check(session: &Session, job: JobId, spec: &JobSpec) -> Resu
     for output in &outputs {
         if is_visible(session, output).await? {
             Output::new(session.store(), job, &output.to_string())?.check(spec.overwrite).await?;
+            if let Some(path) = output.as_path().filter(|_| session.is_embedded()) {
+                check_writable(path)?;
+            }
             if output.join("_SUCCESS").stat().await?.is_some() {
                 replaced.push(output.canonical());
             }
@@ -54,6 +59,14 @@ pub(crate) fn check_fit(spec: &JobSpec, capacity: Resources) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+pub(crate) fn check_writable(output: &Path) -> Result<()> {
+    let nearest = output.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(output);
+    tempfile::tempfile_in(nearest).map(drop).map_err(|error| {
+        let (output, nearest, cause) = (output.display(), nearest.display(), error.kind());
+        ClientError::Refused(format!("cannot write the output {output}: {nearest}: {cause}"))
+    })
 }
 
 fn check_apart(outputs: &[Location]) -> Result<()> {

@@ -2,7 +2,6 @@
 //! client that sees the job succeed commits it again here, under the same rules.
 
 use std::io;
-use std::path::Path;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -49,7 +48,8 @@ pub(crate) async fn redirect_outputs(store: &Store, job: JobId, spec: &mut JobSp
     let mut outputs = Vec::new();
     for (step, local) in (0..).zip(checks::outputs(spec)?) {
         let Some(path) = local.as_path() else { continue };
-        check_writable(path)?;
+        // Nothing is written there until the fetch, which is too late to choose another place.
+        checks::check_writable(path)?;
         let remote = store.undelivered_output(job, step);
         spec.steps[usize::from(step)].output.url = remote.to_string();
         let readers = spec.steps.iter_mut().filter(|reader| reader.after.contains(&step));
@@ -67,15 +67,6 @@ pub(crate) async fn redirect_outputs(store: &Store, job: JobId, spec: &mut JobSp
             .await?;
     }
     Ok(())
-}
-
-/// Nothing is written there until the fetch, which is too late to choose another place.
-fn check_writable(output: &Path) -> Result<()> {
-    let nearest = output.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(output);
-    tempfile::tempfile_in(nearest).map(drop).map_err(|error| {
-        let (output, nearest, cause) = (output.display(), nearest.display(), error.kind());
-        ClientError::Refused(format!("cannot write the output {output}: {nearest}: {cause}"))
-    })
 }
 
 /// Whether any output has yet to be fetched. Gives `status` the local name of each that has been.

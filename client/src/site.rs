@@ -9,7 +9,7 @@ use jetmill_config::Resources;
 use jetmill_config::settings::Settings;
 use jetmill_storage::Store;
 
-use crate::{ClientError, Result, Session};
+use crate::{ClientError, Result, Session, note};
 
 pub struct Site {
     pub settings: Settings,
@@ -47,10 +47,15 @@ impl Site {
     }
 
     pub async fn connect(&self, purpose: Purpose) -> Result<Session> {
-        match self.is_cluster() {
-            true => self.join_cluster().await,
-            false => self.embed(purpose),
+        if self.is_cluster() {
+            return self.join_cluster().await;
         }
+        let store = self.embedded_store()?;
+        let is_missing = store.root().as_path().is_some_and(|path| !path.exists());
+        if is_missing && purpose == Purpose::Inspect {
+            note!("there was no store at {}: starting an empty one", store.root());
+        }
+        self.embed(purpose)
     }
 
     /// Leaves any cluster aside.

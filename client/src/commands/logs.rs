@@ -75,7 +75,7 @@ impl LogsArgs {
         };
         let attempts = attempts(session, job, choice).await?;
         if attempts.is_empty() && self.task.is_some() {
-            return Err(ClientError::Refused(format!("job {job} has started no such task or attempt")));
+            return Err(no_such_task(job));
         }
         if attempts.len() >= MAX_PAGE as usize {
             note!("only the newest attempts are shown: name a task to see an older one");
@@ -97,6 +97,9 @@ impl LogsArgs {
     }
 
     async fn follow(&self, session: &Session, job: JobId, printer: &mut Printer) -> Result<()> {
+        if self.task.is_some() && attempts(session, job, self.task).await?.is_empty() {
+            note!("{} yet: waiting for it", no_such_task(job));
+        }
         loop {
             // Asked first, so that the last round sees every log.
             let has_ended = session.status(job).await?.state.has_ended();
@@ -106,11 +109,16 @@ impl LogsArgs {
                 }
             }
             if has_ended {
-                return Ok(());
+                let never_ran = self.task.is_some() && printer.finished.is_empty();
+                return if never_ran { Err(no_such_task(job)) } else { Ok(()) };
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
+}
+
+fn no_such_task(job: JobId) -> ClientError {
+    ClientError::Refused(format!("job {job} has started no such task or attempt"))
 }
 
 /// Oldest first. With no choice, those that may have something to show.

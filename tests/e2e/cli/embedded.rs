@@ -103,6 +103,7 @@ fn a_failure_shows_its_task_input_and_log() {
 fn jobs_are_listed_and_found_by_prefix() {
     let sandbox = with_input();
     sandbox.jetmill("jobs").succeeds().says("no jobs yet");
+    sandbox.jetmill("jobs --store mistyped").succeeds().says("there was no store at");
     let name = "two\nlines \x1b]0;title\x07";
     let first = id_of(&sandbox.jetmill("run sort --input in --output a --json --name").arg(name).succeeds());
     let second = id_of(&sandbox.jetmill("run grep --input in --output b --json").exits(2));
@@ -143,10 +144,13 @@ fn another_terminal_can_follow_and_cancel_a_run() {
     let job = job_of(&mut run);
     let mut logs = sandbox.jetmill(format!("logs {job} --follow")).spawn();
     wait_until("the running attempt's log", || logs.stdout().contains("at the gate"));
+    let mut mistyped = sandbox.jetmill(format!("logs {job} s0-map-00009 --follow")).spawn();
+    mistyped.wait_for_log("no such task or attempt yet");
     run.wait_for_log("map ");
     sandbox.jetmill(format!("cancel {job}")).succeeds().says("was cancelled");
     run.wait().exited(1).says("was cancelled");
     assert_eq!(logs.wait().succeeded().stdout.matches("at the gate").count(), 1);
+    mistyped.wait().exited(2);
 }
 
 #[test]

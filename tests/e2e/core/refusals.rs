@@ -35,6 +35,11 @@ fn existing_output() {
 }
 
 #[test]
+fn an_output_that_cannot_be_made() {
+    refused(&sandbox_with_input(), "sort --input in --output in/a.txt/new/out", "cannot write the output");
+}
+
+#[test]
 fn overwriting_what_no_job_wrote() {
     let sandbox = sandbox_with_input();
     sandbox.write("thesis/part-1.tex", "years of work");
