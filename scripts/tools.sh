@@ -8,18 +8,18 @@ export PATH=$PATH:/usr/sbin:$tools/bin
 say() { printf '==> %s\n' "$*" >&2; }
 die() { say "$*"; exit 1; }
 have() { command -v "$1" > /dev/null; }
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
 # from_debian NEED=PACKAGE..., where NEED is a program's name or a file's absolute path.
 from_debian() {
-    local pair missing=() as_root=()
+    local pair missing=()
     for pair in "$@"; do
         have "${pair%=*}" || [[ $pair == /* && -e ${pair%=*} ]] || missing+=("${pair#*=}")
     done
     ((${#missing[@]})) || return 0
     have apt-get || die "cannot install ${missing[*]} without apt-get: install them, then run this again"
-    ((EUID == 0)) || as_root=(sudo)
     say "installing ${missing[*]} from Debian"
-    "${as_root[@]}" sh -ec 'apt-get update -qq
+    as_root sh -ec 'apt-get update -qq
         DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"' sh "${missing[@]}" ||
         die "cannot install ${missing[*]}: run 'apt-get install ${missing[*]}' as root, then run this again"
 }
@@ -65,11 +65,21 @@ container_tools() {
     fi
 }
 
+servers() {
+    if ! have nats-server; then
+        from_debian nats-server=nats-server
+        # The package starts a service without JetStream, on the port that the docs' own server needs.
+        [[ ! -d /run/systemd/system ]] || as_root systemctl disable --now nats-server ||
+            say "Debian's nats-server service may be holding port 4222"
+    fi
+    have minio || from_conda_forge minio minio-server=2025.01.20.14.49.07
+}
+
 test_tools() {
-    from_debian nats-server=nats-server awk=mawk cc=gcc curl=curl git=git openssl=openssl \
+    servers
+    from_debian awk=mawk cc=gcc curl=curl git=git openssl=openssl \
         bzip2=bzip2 xz=xz-utils zstd=zstd \
         chromium=chromium /usr/share/fonts/truetype/dejavu/DejaVuSans.ttf=fonts-dejavu-core \
         /usr/share/dictd/gcide.dict.dz=dict-gcide
-    have minio || from_conda_forge minio minio-server=2025.01.20.14.49.07
     python_packages
 }

@@ -1,13 +1,15 @@
 //! The commands that run until they are signalled: `coordinator`, `worker` and `dashboard`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use jetmill_bus::{Bus, NatsBus};
+use jetmill_bus::{Bus, BusError, NatsBus};
 use jetmill_client::commands::Interrupts;
 use jetmill_client::{ClientError, Result, Session, note};
 use jetmill_config::settings::{CoordinatorSettings, Settings};
 use jetmill_coordinator::Mode;
-use jetmill_dashboard::{BindError, Dashboard, serve_probes};
+use jetmill_dashboard::{BindError, Dashboard, LateBus, serve_probes};
+use jetmill_protocol::Request;
 use jetmill_storage::Store;
 use jetmill_worker::Control;
 use tokio_util::sync::CancellationToken;
@@ -29,13 +31,15 @@ pub async fn coordinator(settings: &Settings) -> Result<()> {
         }
         bound => Some(bound.map_err(refusal)?),
     };
-    let Some(bus) = connect(settings, &shutdown).await? else { return Ok(()) };
+    let late_bus = LateBus::default();
     if let Some(dashboard) = dashboard {
         tracing::info!("the dashboard is at http://{}", dashboard.address());
-        tokio::spawn(dashboard.serve(bus.clone(), store.clone(), shutdown.clone()));
+        tokio::spawn(dashboard.serve(late_bus.clone(), store.clone(), shutdown.clone()));
     }
-    let own = settings.coordinator.clone();
-    jetmill_coordinator::serve(bus, store, own, Mode::Cluster, shutdown).await.map_err(refusal)
+    let Some(bus) = connect(settings, &shutdown).await? else { return Ok(()) };
+    late_bus.get_or_init(|| bus.clone());
+    let (own, mode) = (settings.coordinator.clone(), Mode::Cluster(settings.nats.cluster.clone()));
+    jetmill_coordinator::serve(bus, store, own, mode, shutdown).await.map_err(refusal)
 }
 
 /// The first signal drains it, and a second stops it at once.
@@ -59,15 +63,28 @@ pub async fn dashboard(settings: &Settings, session: &Session) -> Result<()> {
     let mut interrupts = Interrupts::listen()?;
     session.check_store().await?;
     spawn_dashboard(settings, session).await?;
-    interrupts.next().await;
-    Ok(())
+    tokio::select! {
+        () = interrupts.next() => Ok(()),
+        reason = shut_out(&**session.bus()) => Err(refusal(reason)),
+    }
+}
+
+/// Returns when waiting will not mend the bus, as after a change of password.
+async fn shut_out(bus: &dyn Bus) -> String {
+    loop {
+        if let Err(BusError::Fatal(reason)) = bus.request(&Request::Hello).await {
+            return reason;
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 /// Serves it for as long as this process lives.
 pub async fn spawn_dashboard(settings: &Settings, session: &Session) -> Result<()> {
     let dashboard = bind(settings).await.map_err(refusal)?;
     note!("the dashboard is at http://{}", dashboard.address());
-    tokio::spawn(dashboard.serve(session.bus().clone(), session.store().clone(), CancellationToken::new()));
+    let bus = LateBus::new(session.bus().clone().into());
+    tokio::spawn(dashboard.serve(bus, session.store().clone(), CancellationToken::new()));
     Ok(())
 }
 

@@ -131,6 +131,7 @@ async fn fetch_pending(store: &Store, job: JobId, guard: &RunGuard) -> Result<()
     if delivery.host != host() {
         let (place, wait, host) = (undelivered(store, job), command("wait", job), delivery.host);
         note!("the output stays in the store, in {place}, until `{wait}` runs on {host}");
+        note!("to copy it here: jetmill hadoop fs -get {place} DIRECTORY");
         return Ok(());
     }
     while let Some(next) = delivery.outputs.iter_mut().find(|destination| !destination.delivered) {

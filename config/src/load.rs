@@ -182,6 +182,8 @@ mod tests {
         let problem = load("[nats]\n\npasword = 'hunter2'", &[]).unwrap_err().0;
         assert!(problem.contains("line 3: unknown field `pasword`") && problem.contains("`password`"));
         assert!(!problem.contains("hunter2"));
+        let problem = load("[nats]\npassword = 86753091", &[]).unwrap_err().0;
+        assert!(problem.ends_with("line 2: put this value in quotes"), "{problem}");
         let problem = load("", &[("JETMILL_WORKER_GRACE", "soon")]).unwrap_err().0;
         assert!(problem.starts_with("JETMILL_WORKER_GRACE=soon"), "{problem}");
     }

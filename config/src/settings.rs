@@ -140,8 +140,15 @@ impl Default for WorkerSettings {
 }
 
 /// Text that must not reach a log: it cannot be displayed or serialized.
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq)]
 pub struct Secret(String);
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        // The usual message would quote a password that looks like a number.
+        String::deserialize(from).map(Self).map_err(|_| serde::de::Error::custom("put this value in quotes"))
+    }
+}
 
 impl Secret {
     pub fn expose(&self) -> &str {

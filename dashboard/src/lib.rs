@@ -15,7 +15,7 @@ mod text;
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::http::{HeaderValue, header};
@@ -41,6 +41,9 @@ pub struct BindError {
     cause: io::Error,
 }
 
+/// Empty until NATS is reached. The probes must answer before that.
+pub type LateBus = Arc<OnceLock<Arc<dyn Bus>>>;
+
 pub struct Dashboard {
     listener: TcpListener,
     address: SocketAddr,
@@ -62,7 +65,7 @@ impl Dashboard {
         self.address
     }
 
-    pub async fn serve(self, bus: Arc<dyn Bus>, store: Store, shutdown: CancellationToken) {
+    pub async fn serve(self, bus: LateBus, store: Store, shutdown: CancellationToken) {
         run(self.listener, router(Source::new(bus, store), self.access), shutdown).await;
     }
 }

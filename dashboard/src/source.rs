@@ -1,11 +1,9 @@
 //! Where the facts come from: the leading coordinator for what is live, and the store for history.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use jetmill_bus::Bus;
 use jetmill_config::JobSpec;
 use jetmill_coordinator::Archive;
 use jetmill_protocol::{
@@ -15,6 +13,7 @@ use jetmill_protocol::{
 use jetmill_storage::Store;
 use tokio::sync::oneshot;
 
+use crate::LateBus;
 use crate::problem::{Problem, Result};
 use crate::secrets::{Secrets, mask_name};
 use crate::settings::{self, Group};
@@ -22,7 +21,7 @@ use crate::settings::{self, Group};
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Source {
-    bus: Arc<dyn Bus>,
+    bus: LateBus,
     store: Store,
     archive: Archive,
 }
@@ -64,12 +63,13 @@ impl Job {
 }
 
 impl Source {
-    pub fn new(bus: Arc<dyn Bus>, store: Store) -> Self {
+    pub fn new(bus: LateBus, store: Store) -> Self {
         Self { bus, archive: Archive::new(store.clone()), store }
     }
 
     pub async fn ask(&self, request: Request) -> Result<Response> {
-        match tokio::time::timeout(PATIENCE, self.bus.request(&request)).await {
+        let bus = self.bus.get().ok_or_else(|| Problem::unavailable("NATS has not been reached yet."))?;
+        match tokio::time::timeout(PATIENCE, bus.request(&request)).await {
             Ok(Ok(Response::Busy(reason))) => Err(Problem::unavailable(reason)),
             // The only way for a read to be wrong is to name a job that does not exist.
             Ok(Ok(Response::Refused(reason))) => Err(Problem::not_found(reason)),

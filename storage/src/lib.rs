@@ -29,5 +29,6 @@ pub use objects::Entry;
 pub use output::{BAD_RECORDS, LOCK_RENEWAL, Output, StagedWriter, SuccessFile, SuccessPart};
 pub use reader::{Object, ObjectStream, ReadAhead};
 pub use runtime::block_on;
+pub use s3::s3_secrets;
 pub use store::Store;
 pub use writer::ObjectWriter;

@@ -23,7 +23,12 @@ pub enum Location {
 impl Location {
     /// Takes `s3://`, `s3a://`, `file://` or a path, which may be relative to the current directory.
     pub fn parse(url: &str) -> Result<Self> {
-        let refuse = |problem: &str| StorageError::Refused(format!("cannot use `{url}`: {problem}"));
+        let refuse = |problem: &str| {
+            // What precedes an `@` may be a secret.
+            let masked = url.split_once("://").zip(url.rsplit_once('@'));
+            let url = masked.map_or(url.into(), |((scheme, _), (_, end))| format!("{scheme}://...@{end}"));
+            StorageError::Refused(format!("cannot use `{url}`: {problem}"))
+        };
         let is_scheme = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let path = match url.split_once("://") {
             Some(("s3" | "s3a", rest)) => {
@@ -31,11 +36,7 @@ impl Location {
                 if bucket.is_empty()
                     || !bucket.bytes().all(|b| b.is_ascii_alphanumeric() || b".-_".contains(&b))
                 {
-                    // What precedes an `@` may be a secret.
-                    let url = rest.rsplit_once('@').map_or(url.into(), |(_, end)| format!("s3://...@{end}"));
-                    return Err(StorageError::Refused(format!(
-                        "cannot use `{url}`: write s3://BUCKET/PATH, and put credentials in the AWS_* variables"
-                    )));
+                    return Err(refuse("write s3://BUCKET/PATH, and put credentials in the AWS_* variables"));
                 }
                 let segments: Vec<_> = key.split('/').filter(|segment| !segment.is_empty()).collect();
                 return Ok(Self::S3 { bucket: bucket.to_owned(), key: segments.join("/") });

@@ -109,6 +109,11 @@ fn variable(name: &str) -> Option<String> {
     Some(env::var(name).ok()?.trim_end_matches(['\r', '\n']).to_owned()).filter(|value| !value.is_empty())
 }
 
+/// This process's static credentials.
+pub fn s3_secrets() -> impl Iterator<Item = String> {
+    ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].into_iter().filter_map(variable)
+}
+
 fn configured() -> std::result::Result<AmazonS3Builder, String> {
     use AmazonS3ConfigKey::{AccessKeyId, DefaultRegion, Region, Token};
     let mut builder = AmazonS3Builder::new();

@@ -4,7 +4,7 @@
 //! id                              tells this store from another at the same URL
 //! blobs/HASH                      programs and shipped files
 //! cache/                          see `cache.rs`
-//! active/JOB                      marks a job that the cluster's coordinator must take up
+//! active/JOB                      names the cluster whose coordinator must take the job up
 //! history/JOB                     the job's status when it was last started or ended
 //! jobs/JOB/spec
 //! jobs/JOB/journal/               see `journal.rs`
@@ -36,6 +36,9 @@ use crate::{Cache, Location, Object, ObjectWriter, Result, StorageError, disk};
 
 /// How many small requests are made at once.
 pub(crate) const CONCURRENCY: usize = 32;
+
+/// The top level of the layout.
+const OWN_NAMES: [&str; 7] = ["id", "blobs", "cache", "active", "history", "jobs", "work"];
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -84,6 +87,15 @@ impl Store {
         Ok(self.root.join("id").get().await?.map(|id| String::from_utf8_lossy(&id).into_owned()))
     }
 
+    /// Whether `place` is part of the layout, and not a part that is meant for this job's output.
+    pub(crate) fn is_reserved(&self, place: &Location, job: JobId) -> bool {
+        let place = place.canonical();
+        let holds = |directory: Location| place.below(&directory.canonical()).is_some();
+        OWN_NAMES.iter().any(|name| holds(self.root.join(name)))
+            && !holds(self.job(job).join("output"))
+            && !holds(self.work(job).join("steps"))
+    }
+
     pub fn blob(&self, blob: &BlobId) -> Location {
         self.root.join("blobs").join(&blob.0)
     }
@@ -117,8 +129,16 @@ impl Store {
         self.root.join("active").join(job)
     }
 
-    pub async fn active_jobs(&self) -> Result<Vec<JobId>> {
-        self.jobs_in("active").await
+    /// The name of the cluster that has the job unfinished, if one does.
+    pub async fn cluster_of(&self, job: JobId) -> Result<Option<String>> {
+        Ok(self.active_marker(job).get().await?.map(|name| String::from_utf8_lossy(&name).into_owned()))
+    }
+
+    pub async fn active_jobs(&self, cluster: &str) -> Result<Vec<JobId>> {
+        let if_own =
+            |job| async move { Ok((self.cluster_of(job).await?.as_deref() == Some(cluster)).then_some(job)) };
+        let jobs = stream::iter(self.jobs_in("active").await?).map(if_own).buffered(CONCURRENCY);
+        jobs.filter_map(|job| std::future::ready(job.transpose())).try_collect().await
     }
 
     pub fn history(&self, job: JobId) -> Location {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use jetmill_protocol::Ticket;
-use jetmill_storage::Store;
+use jetmill_storage::{Store, s3_secrets};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +14,8 @@ use crate::lock;
 const HEAD_BYTES: usize = 128 << 10;
 const TAIL_BYTES: usize = 384 << 10;
 const EXCERPT_BYTES: usize = 4 << 10;
+/// Anything shorter turns up in innocent text.
+const SHORTEST_SECRET: usize = 8;
 const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
 /// A store that is down must not hold up the report that says so.
 const STORE_PATIENCE: Duration = Duration::from_secs(10);
@@ -45,7 +47,10 @@ impl Log {
             missing => format!("\n[jetmill left out {missing} bytes here]\n"),
         };
         let (older, newer) = text.tail.as_slices();
-        [&text.head, gap.as_bytes(), older, newer].concat()
+        let mut contents = [&text.head, gap.as_bytes(), older, newer].concat();
+        // Tasks inherit these, and printing the environment is ordinary debugging.
+        s3_secrets().for_each(|secret| mask(&mut contents, secret.as_bytes()));
+        contents
     }
 
     /// The last lines, few enough to travel in a report.
@@ -77,6 +82,14 @@ impl Log {
                 return stored > 0;
             }
         }
+    }
+}
+
+/// Keeps the length, by which `logs --follow` keeps its place.
+fn mask(text: &mut [u8], secret: &[u8]) {
+    if secret.len() >= SHORTEST_SECRET {
+        let starts: Vec<_> = memchr::memmem::find_iter(text, secret).collect();
+        starts.into_iter().for_each(|start| text[start..][..secret.len()].fill(b'*'));
     }
 }
 

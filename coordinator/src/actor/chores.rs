@@ -109,8 +109,8 @@ impl JobFiles {
 
     async fn lock(&self, status: &JobStatus, steps: &[StepIndex]) -> Result<()> {
         let store = &self.site.store;
-        if self.site.mode == Mode::Cluster {
-            store.active_marker(self.job).put(Vec::new()).await?;
+        if let Mode::Cluster(name) = &self.site.mode {
+            store.active_marker(self.job).put(name.clone()).await?;
         }
         store.history(self.job).put(status.encode()).await?;
         for &step in steps {
@@ -147,7 +147,7 @@ impl JobFiles {
         if !status.resumable {
             store.delete_work(self.job).await?;
         }
-        if self.site.mode == Mode::Cluster {
+        if self.site.mode != Mode::Embedded {
             store.active_marker(self.job).delete().await?;
         }
         if self.spec.steps.iter().any(|step| step.cache) {

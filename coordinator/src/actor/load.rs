@@ -49,13 +49,13 @@ async fn try_load(site: &Arc<Site>, job: JobId, intent: Intent) -> Result<Loaded
     if intent == Intent::Cancel && !stop_embedded_run(site, job).await? {
         return Ok(Err(Response::Busy(format!("the process that runs job {job} has not stopped yet"))));
     }
-    let elsewhere = |place| StorageError::Refused(format!("job {job} is running {place}"));
+    let elsewhere = |place: &str| StorageError::Refused(format!("job {job} is running {place}"));
+    if let Some(name) = store.cluster_of(job).await?.filter(|name| site.mode != Mode::Cluster(name.clone())) {
+        return Err(elsewhere(&format!("on a cluster: name it with --nats and --cluster {name}")));
+    }
     let guard = match site.mode {
-        Mode::Cluster if is_guarded(site, job) => return Err(elsewhere("in a `jetmill run` process")),
-        Mode::Cluster => None,
-        Mode::Embedded if store.active_marker(job).stat().await?.is_some() => {
-            return Err(elsewhere("on a cluster: name the cluster with --nats"));
-        }
+        Mode::Cluster(_) if is_guarded(site, job) => return Err(elsewhere("in a `jetmill run` process")),
+        Mode::Cluster(_) => None,
         Mode::Embedded => Some(RunGuard::take(store, job)?),
     };
     replay.catch_up().await?;

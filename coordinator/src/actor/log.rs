@@ -6,10 +6,10 @@ use tracing::{debug, info, warn};
 use super::Mode;
 use crate::record::{Batch, Ending, Record};
 
-pub(super) fn story(job: JobId, batch: &Batch, mode: Mode) {
+pub(super) fn story(job: JobId, batch: &Batch, mode: &Mode) {
     for (_, record) in &batch.records {
         match mode {
-            Mode::Cluster => line(job, record),
+            Mode::Cluster(_) => line(job, record),
             // The same terminal shows the job's progress and its end.
             Mode::Embedded => debug!(%job, ?record),
         }

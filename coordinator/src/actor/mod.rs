@@ -28,10 +28,10 @@ const EXIT_GRACE: Duration = Duration::from_secs(2);
 /// The pause before work on the store is tried again.
 const RETRY: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Mode {
-    /// Takes up every unfinished job in the store.
-    Cluster,
+    /// Takes up every unfinished job that the cluster of this name has in the store.
+    Cluster(String),
     /// Shares the store with other runs, so takes up only the jobs that it is asked to.
     Embedded,
 }
@@ -42,6 +42,11 @@ pub enum CoordinatorError {
     Store(#[from] StorageError),
     #[error(transparent)]
     Bus(#[from] BusError),
+    #[error(
+        "this cluster's leader uses another store, at {0}: give a standby the same --store, \
+         or name a cluster of its own with --cluster"
+    )]
+    OtherStore(String),
 }
 
 /// Leads whenever it can, until `shutdown`. Jobs that are running then can be taken up again.
@@ -53,8 +58,18 @@ pub async fn serve(
     shutdown: CancellationToken,
 ) -> Result<(), CoordinatorError> {
     let Some(store_id) = shutdown.run_until_cancelled(store.initialize()).await else { return Ok(()) };
-    let site = Arc::new(Site { catalog: Catalog::new(store.clone(), store_id?), store, settings, mode });
-    while let Some(term) = shutdown.run_until_cancelled(bus.lead(site.settings.lease)).await {
+    let (store_id, is_embedded) = (store_id?, mode == Mode::Embedded);
+    let site =
+        Arc::new(Site { catalog: Catalog::new(store.clone(), store_id.clone()), store, settings, mode });
+    loop {
+        let term = tokio::select! {
+            biased;
+            () = shutdown.cancelled() => break,
+            store = leader_on_another_store(&*bus, &store_id), if !is_embedded => {
+                return Err(CoordinatorError::OtherStore(store));
+            }
+            term = bus.lead(site.settings.lease) => term,
+        };
         let mut term = match term {
             Err(BusError::Unavailable(cause)) => {
                 tracing::warn!(cause, "cannot stand for leader");
@@ -63,22 +78,32 @@ pub async fn serve(
             }
             term => term?,
         };
-        if mode == Mode::Cluster {
+        if !is_embedded {
             tracing::info!(store = %site.store.root(), "leading");
         }
         let ended = Actor::new(site.clone(), term.offers).run(&*bus, &mut term.requests, &shutdown).await;
         drop(term.requests);
         term.resign.await;
         match ended {
-            Err(error) if mode == Mode::Embedded => return Err(error.into()),
+            Err(error) if is_embedded => return Err(error.into()),
             Err(error) => tracing::warn!(%error, "stepping down"),
-            Ok(()) if mode == Mode::Embedded || shutdown.is_cancelled() => break,
+            Ok(()) if is_embedded || shutdown.is_cancelled() => break,
             Ok(()) => tracing::warn!("another coordinator holds the lease: stepping down"),
         }
         // A standby gets the first chance.
         shutdown.run_until_cancelled(tokio::time::sleep(RETRY)).await;
     }
     Ok(())
+}
+
+/// Returns the store of such a leader. Its successor would find none of the cluster's jobs.
+async fn leader_on_another_store(bus: &dyn Bus, store_id: &str) -> String {
+    loop {
+        match bus.request(&Request::Hello).await {
+            Ok(Response::Welcome(leader)) if leader.store_id != store_id => return leader.store,
+            _ => tokio::time::sleep(RETRY).await,
+        }
+    }
 }
 
 /// What stays the same from term to term.
@@ -150,9 +175,9 @@ impl Actor {
         requests: &mut mpsc::Receiver<Incoming>,
         shutdown: &CancellationToken,
     ) -> Result<(), StorageError> {
-        match self.site.mode {
-            Mode::Cluster => {
-                drop(self.background.spawn(sweep::find_unfinished(self.site.clone(), self.mailbox.clone())))
+        match self.site.mode.clone() {
+            Mode::Cluster(name) => {
+                self.background.spawn(sweep::find_unfinished(self.site.clone(), name, self.mailbox.clone()));
             }
             Mode::Embedded => self.feed(Event::Unfinished(Vec::new())),
         }
@@ -225,7 +250,7 @@ impl Actor {
             Effect::Offer(pool, offer) => drop(self.offers.send((pool, offer))),
             Effect::Load(job, intent) => drop(self.background.spawn(load::load(site, job, intent, mailbox))),
             Effect::Append(job, batch) => {
-                log::story(job, &batch, site.mode);
+                log::story(job, &batch, &site.mode);
                 self.background.spawn(self.files[&job].clone().append(batch, mailbox));
             }
             Effect::Chore(job, chore) => {

@@ -13,9 +13,9 @@ use crate::machine::Event;
 const RESCAN: Duration = Duration::from_secs(10);
 const SWEEP: Duration = Duration::from_secs(300);
 
-pub(super) async fn find_unfinished(site: Arc<Site>, mailbox: Mailbox) {
+pub(super) async fn find_unfinished(site: Arc<Site>, cluster: String, mailbox: Mailbox) {
     loop {
-        let pause = match site.store.active_jobs().await {
+        let pause = match site.store.active_jobs(&cluster).await {
             Ok(jobs) => {
                 mailbox.event(Event::Unfinished(jobs));
                 RESCAN

@@ -45,14 +45,14 @@ impl Holder {
 impl Output {
     /// Refuses a directory that this job may not write. Changes nothing.
     pub async fn check(&self, overwrite: bool) -> Result<()> {
-        self.check_file_free().await?;
+        self.check_place().await?;
         self.check_holder(self.holder().await?.as_ref())?;
         self.check_contents(overwrite).await
     }
 
     /// Takes the directory for this job, or finds that the job has it already.
     pub async fn lock(&self, overwrite: bool, guard: Option<&Path>) -> Result<()> {
-        self.check_file_free().await?;
+        self.check_place().await?;
         let mut claim = Claim {
             job: self.job,
             guard: guard.map(Path::to_owned),
@@ -138,7 +138,10 @@ impl Output {
         }
     }
 
-    async fn check_file_free(&self) -> Result<()> {
+    async fn check_place(&self) -> Result<()> {
+        if self.store.is_reserved(&self.directory, self.job) {
+            return Err(self.refusal(format_args!("lies among the files of the store {}", self.store.root())));
+        }
         match self.directory.stat().await? {
             Some(entry) if !entry.is_directory => Err(self.refusal("already exists, and is a file")),
             _ => Ok(()),

@@ -40,6 +40,16 @@ fn an_output_that_cannot_be_made() {
 }
 
 #[test]
+fn an_output_among_the_stores_files() {
+    let sandbox = sandbox_with_input();
+    sandbox.jetmill("run sort --input in --output").arg(format!("{}/beside", sandbox.store())).succeeds();
+    sandbox.command("ln").args(["-s", sandbox.store(), "link"]).succeeds();
+    for output in ["link/jobs/000000000001/output/0", "link/work/out", "link/cache"] {
+        refused(&sandbox, format!("sort --input in --output {output} --overwrite"), "files of the store");
+    }
+}
+
+#[test]
 fn overwriting_what_no_job_wrote() {
     let sandbox = sandbox_with_input();
     sandbox.write("thesis/part-1.tex", "years of work");

@@ -73,12 +73,13 @@ fn a_leader_that_is_told_to_stop_hands_over() {
 fn the_fence_stops_a_coordinator_that_still_holds_its_lease() {
     let mut cluster = Cluster::new(Backend::Disk);
     let (gates, job) = held_job(&mut cluster);
-    // Under another cluster name it has a lease of its own, so only the journal stands between the two.
-    let mut rival = cluster.coordinator().env("JETMILL_CLUSTER", "rival").spawn();
+    // On another NATS it has a lease of its own, so only the journal stands between the two.
+    let other = Nats::start();
+    let mut rival = cluster.coordinator().env("JETMILL_NATS", other.url()).spawn();
     let journal = format!("{}/jobs/{job}/journal", cluster.store());
     rival.wait_for_log("job taken up");
     wait_until("the rival to answer for the job", || {
-        cluster.jetmill(format!("status {job}")).env("JETMILL_CLUSTER", "rival").run().status.success()
+        cluster.jetmill(format!("status {job}")).env("JETMILL_NATS", other.url()).run().status.success()
     });
     rival.signal(Signal::TERM);
     rival.wait().succeeded();

@@ -160,6 +160,17 @@ fn beyond_loopback_only_probes_and_metrics_need_no_token() {
 }
 
 #[test]
+fn a_coordinator_is_alive_before_it_reaches_nats() {
+    let mut cluster = Cluster::new(Backend::Disk);
+    cluster.nats[0].kill();
+    let address = cluster.add_coordinator().http_address();
+    get(&address, "/healthz").assert(200, "ok");
+    get(&address, "/readyz").assert(503, "no coordinator");
+    cluster.nats[0].restart();
+    wait_until("it to be ready", || get(&address, "/readyz").status == 200);
+}
+
+#[test]
 fn an_autoscaler_can_follow_a_pool_up_from_zero_and_back() {
     let mut cluster = Cluster::start(Backend::Disk, 0);
     let leader = cluster.coordinators[0].http_address();

@@ -57,6 +57,13 @@ impl Nats {
         self.process = launch(&self.directory);
     }
 
+    /// Restarts it with one text of its configuration replaced.
+    pub fn reconfigure(&mut self, old: &str, new: &str) {
+        let path = self.directory.path().join("nats.conf");
+        fs::write(&path, fs::read_to_string(&path).unwrap().replace(old, new)).unwrap();
+        self.restart();
+    }
+
     /// Like [`Self::restart`], but it has forgotten everything.
     pub fn restart_empty(&mut self) {
         self.kill();

@@ -40,6 +40,21 @@ fn token() {
 }
 
 #[test]
+fn a_changed_token_ends_every_daemon() {
+    let mut cluster = cluster_with("authorization { token: old-t0ken }");
+    cluster.set_env("JETMILL_NATS_TOKEN", "old-t0ken");
+    cluster.add_coordinator();
+    cluster.add_worker("--slots 1");
+    cluster.wait_for_workers(1);
+    let mut dashboard = cluster.jetmill("dashboard --http 127.0.0.1:0").spawn();
+    dashboard.http_address();
+    cluster.nats[0].reconfigure("old-t0ken", "new-t0ken");
+    for daemon in cluster.coordinators.iter_mut().chain(&mut cluster.workers).chain([&mut dashboard]) {
+        assert!(!daemon.wait().says("refused the token").status.success());
+    }
+}
+
+#[test]
 fn nkey() {
     let (right, wrong) = (KeyPair::new_user(), KeyPair::new_user().seed().unwrap());
     let mut cluster =

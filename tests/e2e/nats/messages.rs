@@ -25,6 +25,27 @@ fn clusters_with_different_names_share_one_server() {
 }
 
 #[test]
+fn a_cluster_leaves_the_jobs_of_another_on_the_same_store_alone() {
+    let mut cluster = Cluster::start(Backend::Disk, 0);
+    let gates = Gates::new(&cluster);
+    let job = cluster.submit(gates.job());
+    let mut blue = cluster.coordinator().line("--cluster blue").spawn();
+    blue.wait_for_log("leading");
+    cluster.jetmill(format!("cancel {job} --cluster blue")).exits(2).says("--cluster default");
+
+    cluster.add_worker("--slots 2");
+    gates.finishes(&cluster, &job);
+    assert!(!blue.stderr().contains(&job), "{}", blue.stderr());
+}
+
+#[test]
+fn a_standby_on_another_store_is_refused() {
+    let cluster = Cluster::start(Backend::Disk, 0);
+    let standby = cluster.jetmill("coordinator --http 127.0.0.1:0 --store other");
+    standby.exits(2).says(format!("uses another store, at {}", cluster.store()));
+}
+
+#[test]
 fn malformed_messages_are_refused_and_crash_nothing() {
     let mut cluster = Cluster::start(Backend::Disk, 1);
     let nested = [b"\x01\x81\xa6cancel\x81\xa1x".as_slice(), &[0x91; 500_000]].concat();

@@ -204,3 +204,15 @@ fn credentials_reach_neither_the_store_nor_a_log() {
         run.stdout + &run.stderr + &String::from_utf8_lossy(&stored.collect::<Vec<_>>().concat());
     assert!(!everything.contains(Minio::SECRET_KEY) && !everything.contains(Minio::ACCESS_KEY));
 }
+
+#[test]
+fn a_task_that_prints_its_environment_does_not_log_the_secret_key() {
+    let sandbox = Sandbox::on(Backend::Minio);
+    sandbox.write("in", "line\n");
+    let map = "--map 'env | grep ^AWS_ >&2; exit 1' --max-attempts 1";
+    let run = sandbox.jetmill("run --input in --output out --json").line(map).exits(1);
+    let logs = sandbox.jetmill("logs").arg(run.json()["id"].as_str().unwrap()).succeeds();
+    for text in [run.stdout, run.stderr, logs.stdout] {
+        assert!(text.contains("AWS_SECRET_ACCESS_KEY=***") && !text.contains(Minio::SECRET_KEY), "{text}");
+    }
+}
