@@ -14,6 +14,8 @@ fn example_job(sandbox: &Sandbox, job: &str, runner: &str) -> Cmd {
     sandbox
         .command("python3")
         .line(format!("{examples}/{job} --no-conf --no-bootstrap-mrjob {runner}"))
+        // mr_text_classifier.py prints in the order of a set.
+        .line("--cmdenv PYTHONHASHSEED=0")
         .args(documents)
 }
 
