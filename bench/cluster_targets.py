@@ -69,11 +69,14 @@ def describe(requests: Counter[str]) -> str:
 
 def pinned(bench: Bench) -> Iterator[Figure]:
     source, cores = data.text(bench.data, bench.size), sorted(os.sched_getaffinity(0))
+    agreement = Agreement(digest_in_order)
 
     def with_workers(count: int) -> Cost:
         workers = [["taskset", "--cpu-list", core, *worker(bench, slots=1)] for core in cores[:count]]
         with cluster.running(bench, workers) as running:
-            return running.submit(["wordcount"], source)
+            cost = running.submit(["wordcount"], source)
+            agreement.check(f"{count} pinned", running.download())
+            return cost
 
     one, two = bench.in_turn({f"{count} pinned": partial(with_workers, count) for count in (1, 2)}).values()
     times = one.seconds / two.seconds

@@ -47,7 +47,7 @@ def scaling(bench: Bench) -> Iterator[Figure]:
 def shapes(bench: Bench) -> Iterator[Figure]:
     titles = {
         "random": "",
-        "urls": "URLs with 55 bytes in common",
+        "urls": "URLs with ten prefixes of 56 bytes",
         "sorted": "sorted lines",
         "equal": "equal lines",
     }

@@ -127,11 +127,17 @@ def memory_of_tree(pid: int) -> int:
     try:
         _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
         threads = os.listdir(f"/proc/{pid}/task")
-        children = " ".join(Path(f"/proc/{pid}/task/{thread}/children").read_text() for thread in threads)
     except (FileNotFoundError, ProcessLookupError):
         return 0
     own = (resident - shared) * os.sysconf("SC_PAGE_SIZE")
-    return own + sum(memory_of_tree(int(child)) for child in children.split())
+    return own + sum(memory_of_tree(child) for thread in threads for child in children(pid, thread))
+
+
+def children(pid: int, thread: str) -> list[int]:
+    try:
+        return [int(child) for child in Path(f"/proc/{pid}/task/{thread}/children").read_text().split()]
+    except (FileNotFoundError, ProcessLookupError):
+        return []
 
 
 def parts(output: Path) -> list[Path]:

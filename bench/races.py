@@ -15,8 +15,6 @@ from report import NAMES, Figure
 HERE = Path(__file__).resolve().parent
 PEERS = ("duckdb", "polars", "gnu", "spark", "hadoop")
 
-# Runs that fit the cache, merged in one pass, take less time than one large buffer.
-GNU_SORT = f"sort --parallel={CORES} --buffer-size=16M --batch-size=256"
 MAP = f"mawk -f {shlex.quote(str(HERE / 'jobs/words.awk'))}"
 REDUCE = f"mawk -f {shlex.quote(str(HERE / 'jobs/sum.awk'))}"
 
@@ -46,6 +44,11 @@ def engines(bench: Bench, job: str, source: Path) -> dict[str, Command]:
     return contenders
 
 
+def gnu_sort(buffer: str) -> str:
+    """Small runs, merged in one pass, are as fast as any. A second thread needs 131,072 lines in the buffer."""
+    return f"sort --parallel={CORES} --buffer-size={buffer} --batch-size=256"
+
+
 def pipeline(bench: Bench, commands: str, source: Path) -> Command:
     return ["sh", "-c", f'mkdir "$2" && <"$1" {commands} >"$2/part-0"', "sh", source, bench.output]
 
@@ -57,7 +60,7 @@ def wordcount(bench: Bench) -> Race:
 
 def sort(bench: Bench) -> Race:
     source = data.records(bench.data, bench.size)
-    contenders = engines(bench, "sort", source) | {"gnu": pipeline(bench, GNU_SORT, source)}
+    contenders = engines(bench, "sort", source) | {"gnu": pipeline(bench, gnu_sort("32M"), source)}
     return Race(f"Sort, {bench.size / 1e9:g} GB", contenders, digest_in_order, "duckdb", 1.5, thrift=3)
 
 
@@ -66,7 +69,7 @@ def streaming(bench: Bench) -> Race:
     source = data.text(bench.data, size)
     contenders = {
         "jetmill": bench.embedded(["--map", MAP, "--reduce", REDUCE], source),
-        "gnu": pipeline(bench, f"{MAP} | {GNU_SORT} | {REDUCE}", source),
+        "gnu": pipeline(bench, f"{MAP} | {gnu_sort('16M')} | {REDUCE}", source),
     }
     return Race(f"mawk map and reduce, {size / 1e6:g} MB", contenders, digest_in_any_order, "gnu", 2.5)
 

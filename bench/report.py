@@ -33,7 +33,9 @@ class Results:
         self.figures = {figure["title"]: Figure(**figure) for figure in saved.get("figures", [])}
 
     def add_race(self, title: str, costs: Mapping[str, Cost]) -> None:
-        self.races.setdefault(title, {}).update(costs)
+        """Replaces the whole race: only times that took turns can be compared."""
+        self.races[title] = dict(costs)
+        self.figures = {name: it for name, it in self.figures.items() if not name.startswith(title)}
         self.save()
 
     def add_figures(self, figures: Iterable[Figure]) -> None:

@@ -37,11 +37,15 @@ from_conda_forge() {
     ln -sf "$prefix/bin/$1" "$tools/bin/$1"
 }
 
+python_with_venv() {
+    from_debian python3=python3
+    python3 -c 'import ensurepip' 2> /dev/null || from_debian /nonexistent=python3-venv
+}
+
 python_packages() {
     local venv=$tools/python
     if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
-        from_debian python3=python3
-        python3 -c 'import ensurepip' 2> /dev/null || from_debian /nonexistent=python3-venv
+        python_with_venv
         say "installing scripts/requirements.txt in $venv"
         { python3 -m venv --clear "$venv" && "$venv/bin/pip" install --quiet -r scripts/requirements.txt; } ||
             die "cannot install scripts/requirements.txt, which needs Python 3.11 or later"

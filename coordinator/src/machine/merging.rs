@@ -11,6 +11,8 @@ const SMALL_SEGMENT: u64 = 1 << 20;
 const WANTED_SEGMENT: u64 = 8 << 20;
 /// A merge task copies its sources to its worker's disk.
 const MAX_MERGE_BYTES: u64 = 8 << 30;
+/// A merge task holds 40 bytes for each segment of its sources.
+const MAX_MERGE_SEGMENTS: u64 = 1 << 21;
 const MAX_WIDTH: u64 = 128;
 /// A narrower merge would not repay its pass over the data.
 const MIN_WIDTH: u64 = 4;
@@ -26,6 +28,7 @@ pub(super) fn maps_per_merge(maps: &[ShuffleSource], reducers: u32) -> Option<u3
     }
     let width = (WANTED_SEGMENT / segment.max(1))
         .min(MAX_MERGE_BYTES / map_bytes.max(1))
+        .min(MAX_MERGE_SEGMENTS / reducers)
         .min(count / MIN_MERGES)
         .min(MAX_WIDTH);
     // Each merge is read once by every reducer, so with few reducers there is little to save.
@@ -47,6 +50,7 @@ mod tests {
         assert_eq!(width(2_000, 0, 500), Some(128));
         assert_eq!(width(2_000, 128, 500), Some(31));
         assert_eq!(width(200_000, 512, 5_000), Some(16));
+        assert_eq!(width(200_000, 1, 100_000), Some(20));
         assert_eq!(width(2_000, 1_024, 500), None);
         assert_eq!(width(100, 1, 100), None);
         assert_eq!(width(100_000, 1, 1), None);

@@ -20,6 +20,9 @@ const CONCURRENCY: usize = 16;
 /// them, and there may be only 256.
 const MAX_STREAMS: usize = 96;
 
+/// More sources than that are merged in passes anyway, so they come this many at a time, in larger requests.
+const STREAMS_IN_A_PASS: usize = 32;
+
 /// A stream from S3 holds this much, however little it is given.
 const MIN_STREAM_MEMORY: usize = 192 << 10;
 
@@ -33,6 +36,24 @@ pub(super) struct Fetched {
     pub data: Box<dyn Read + Send>,
     /// What holding `data` counts for in a merge's budget.
     pub memory: usize,
+}
+
+/// What one source may hold of a merge's budget. The fewer the sources, the larger their requests.
+#[derive(Clone, Copy)]
+struct Share {
+    /// The most that is read in one request.
+    whole: usize,
+    /// The memory of a stream, for anything longer.
+    stream: usize,
+}
+
+impl Share {
+    fn new(budget: Budget, sources: usize) -> Self {
+        let streams = if sources > MAX_STREAMS { STREAMS_IN_A_PASS } else { sources.max(1) };
+        let among =
+            |count: usize| (budget.merge / count).saturating_sub(USUAL_READER_MEMORY).max(MIN_STREAM_MEMORY);
+        Self { whole: among(streams.max(STREAMS_IN_A_PASS)), stream: among(streams) }
+    }
 }
 
 pub(super) struct Fetcher<'a> {
@@ -53,15 +74,14 @@ impl Fetcher<'_> {
     ) -> Result<()> {
         // The threads take the sources in turn, and each holds at most one that has not been asked for.
         let threads = chosen.len().min(CONCURRENCY);
-        let streams = chosen.len().min(MAX_STREAMS);
+        let share = Share::new(self.budget, chosen.len());
         thread::scope(|scope| {
             let mut lanes = Vec::new();
             for lane in 0..threads {
                 let (sender, receiver) = mpsc::sync_channel(0);
                 let mut sources = chosen.clone().skip(lane).step_by(threads);
-                let fetch = move || {
-                    sources.try_for_each(|index| sender.send(self.fetch(index, streams)).map_err(drop))
-                };
+                let fetch =
+                    move || sources.try_for_each(|index| sender.send(self.fetch(index, share)).map_err(drop));
                 thread::Builder::new().name("fetch".into()).spawn_scoped(scope, fetch)?;
                 lanes.push(receiver);
             }
@@ -71,8 +91,7 @@ impl Fetcher<'_> {
         })
     }
 
-    /// `streams` is how many sources share the budget.
-    fn fetch(&self, index: usize, streams: usize) -> io::Result<Fetched> {
+    fn fetch(&self, index: usize, share: Share) -> io::Result<Fetched> {
         let source = self.sources[index];
         let whole = (source.size <= SMALL_OBJECT).then(|| self.read(source, 0..source.size)).transpose()?;
         let read = |range: Range<u64>| match &whole {
@@ -83,17 +102,11 @@ impl Fetcher<'_> {
         let entries = read(shuffle::index_range(source.size, self.partitions, self.wanted.clone())?)?;
         let (range, segments) = shuffle::parse_index(&entries, self.wanted.start, source.size)?;
         let len = (range.end - range.start) as usize;
-        if len <= self.share(MAX_STREAMS) {
+        if len <= share.whole {
             return Ok(Fetched { segments, data: Box::new(Cursor::new(read(range)?)), memory: len });
         }
-        // The fewer the streams, the larger their requests.
-        let memory = self.share(streams);
+        let memory = share.stream;
         Ok(Fetched { segments, data: Box::new(self.store.read_shuffle(source, range, memory)?), memory })
-    }
-
-    /// What each of so many streams may hold, and still be merged in one pass.
-    fn share(&self, streams: usize) -> usize {
-        (self.budget.merge / streams).saturating_sub(USUAL_READER_MEMORY).max(MIN_STREAM_MEMORY)
     }
 
     fn read(&self, source: ShuffleSource, range: Range<u64>) -> io::Result<Vec<u8>> {
@@ -103,5 +116,24 @@ impl Fetcher<'_> {
             self.store.read_shuffle(source, range, 3 * bytes.len())?.read_exact(&mut bytes)?;
         }
         Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reducer_of_many_sources_reads_a_few_megabytes_in_one_request() {
+        assert_eq!(Share::new(Budget::new(512 << 20, false), 11_765).whole / 100_000, 39);
+    }
+
+    #[test]
+    fn as_many_sources_as_may_be_streams_fit_one_pass() {
+        let budget = Budget::new(512 << 20, false);
+        for sources in 1..=MAX_STREAMS {
+            let Share { whole, stream } = Share::new(budget, sources);
+            assert!(sources * (whole.max(stream) + USUAL_READER_MEMORY) <= budget.merge, "{sources}");
+        }
     }
 }
