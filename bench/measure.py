@@ -16,6 +16,7 @@ Command = Sequence[str | Path | int]
 
 CORES = len(os.sched_getaffinity(0))
 SAMPLE_SECONDS = 0.05
+PF_FORKNOEXEC = 0x40
 
 
 @dataclass(frozen=True)
@@ -125,11 +126,13 @@ def watch(pid: int) -> int:
 def memory_of_tree(pid: int) -> int:
     """Resident bytes, less those of mapped files, which are the page cache's."""
     try:
+        flags = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[6])
         _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
         threads = os.listdir(f"/proc/{pid}/task")
     except (FileNotFoundError, ProcessLookupError):
         return 0
-    own = (resident - shared) * os.sysconf("SC_PAGE_SIZE")
+    # Until it calls exec, a child shows its parent's memory.
+    own = 0 if flags & PF_FORKNOEXEC else (resident - shared) * os.sysconf("SC_PAGE_SIZE")
     return own + sum(memory_of_tree(child) for thread in threads for child in children(pid, thread))
 
 
