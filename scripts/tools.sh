@@ -37,21 +37,22 @@ from_conda_forge() {
     ln -sf "$prefix/bin/$1" "$tools/bin/$1"
 }
 
-python_with_venv() {
-    from_debian python3=python3
-    python3 -c 'import ensurepip' 2> /dev/null || from_debian /nonexistent=python3-venv
+# from_requirements FILE DIRECTORY keeps a virtual environment there, and remakes it when the file changes.
+from_requirements() {
+    local requirements=$1 venv=$2
+    if ! cmp -s "$requirements" "$venv/requirements.txt"; then
+        from_debian python3=python3
+        python3 -c 'import ensurepip' 2> /dev/null || from_debian /nonexistent=python3-venv
+        say "installing $requirements in $venv"
+        { python3 -m venv --clear "$venv" && "$venv/bin/pip" install --quiet -r "$requirements"; } ||
+            die "cannot install $requirements, which needs Python 3.11 or later"
+        cp "$requirements" "$venv/requirements.txt"
+    fi
 }
 
 python_packages() {
-    local venv=$tools/python
-    if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
-        python_with_venv
-        say "installing scripts/requirements.txt in $venv"
-        { python3 -m venv --clear "$venv" && "$venv/bin/pip" install --quiet -r scripts/requirements.txt; } ||
-            die "cannot install scripts/requirements.txt, which needs Python 3.11 or later"
-        cp scripts/requirements.txt "$venv"
-    fi
-    export PATH=$venv/bin:$PATH
+    from_requirements scripts/requirements.txt "$tools/python"
+    export PATH=$tools/python/bin:$PATH
 }
 
 have_docker_engine() { have docker && docker info > /dev/null 2>&1; }
