@@ -58,7 +58,8 @@ impl Machine {
         });
         let spare_cpus = pool.free_cpus().checked_sub(promised.sum()).filter(|&cpus| cpus > 0)?;
 
-        let mut contenders: Vec<_> = jobs().flat_map(|job| contenders(job, pool)).collect();
+        let mut contenders: Vec<_> =
+            jobs().filter(|job| job.roll_call.is_none()).flat_map(|job| contenders(job, pool)).collect();
         contenders.sort_unstable();
         let (rank, task) = (contenders.iter().enumerate())
             .find_map(|(rank, contender)| Some((rank, self.next_task(contender, spare_cpus)?)))?;
@@ -134,10 +135,10 @@ impl Machine {
         verdict
     }
 
-    /// Any offer is good while its task waits for an attempt, whichever coordinator made it, and whenever.
+    /// Any offer is good while its task is known to wait for an attempt, whichever coordinator made it.
     fn settle(&mut self, claim: &Claim) -> Verdict {
         let Offer { job, task, .. } = claim.offer;
-        if !self.jobs.get_mut(&job).is_some_and(|job| job.dequeue(task)) {
+        if !self.jobs.get_mut(&job).is_some_and(|job| job.roll_call.is_none() && job.dequeue(task)) {
             return Verdict::Drop;
         }
         held(&mut self.jobs, job).enqueue(task);

@@ -26,6 +26,8 @@ pub(super) struct Job {
     pub gates: BTreeMap<StepIndex, Gate>,
     pub gates_made: u32,
     pub leases: BTreeMap<AttemptId, Lease>,
+    /// When it was inherited, for as long as workers may yet tell of attempts that its journal lacks.
+    pub roll_call: Option<Timestamp>,
     pub suspects: Suspects,
     /// The offer last made for it, which breaks ties between equal shares.
     pub last_turn: u64,
@@ -59,6 +61,8 @@ pub(super) enum Until {
 
 impl Job {
     pub fn take_up(history: JobHistory, intent: Intent, cx: &mut Context) -> Self {
+        // A waiting client's `submit` may reach a successor before it has looked for unfinished jobs.
+        let is_inherited = history.epoch > 0 && matches!(intent, Intent::Recover | Intent::Submit);
         let mut job = Self {
             history,
             ledger: Ledger::default(),
@@ -66,6 +70,7 @@ impl Job {
             gates: BTreeMap::new(),
             gates_made: 0,
             leases: BTreeMap::new(),
+            roll_call: is_inherited.then_some(cx.now),
             suspects: Suspects::default(),
             last_turn: 0,
             stalled: None,

@@ -37,6 +37,9 @@ pub const TICK: Duration = Duration::from_millis(50);
 const REVIEW: Duration = Duration::from_millis(250);
 /// A gap this long between ticks means that the coordinator itself was frozen.
 const FREEZE: Duration = Duration::from_secs(2);
+/// How long an inherited job starts nothing, since its last starts may be known only to their workers. A worker
+/// waits up to 2 s for the old coordinator's answer, and sends its next heartbeat half a second later.
+const ROLL_CALL: Duration = Duration::from_secs(3);
 
 pub struct Machine {
     jobs: BTreeMap<JobId, Job>,
@@ -147,6 +150,7 @@ impl Machine {
         self.review_reservations();
         for job in self.jobs.values_mut() {
             job.answer(|until| until == Until::NextReview, &mut self.cx);
+            job.roll_call.take_if(|began| now.since(self.listening_since.max(*began)) >= ROLL_CALL);
             job.recall_lost_offers(now);
             job.back_up_stragglers(&self.cx);
         }

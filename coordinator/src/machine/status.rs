@@ -30,6 +30,9 @@ impl Job {
         status.waiting = match &self.stalled {
             Some(cause) => Some(format!("the journal cannot be written: {cause}")),
             None if waiting.is_empty() || !self.leases.is_empty() => None,
+            None if self.roll_call.is_some() => {
+                Some("a new coordinator is hearing from the workers what they are running".into())
+            }
             None => misfit.clone().or_else(|| self.shortage(cx)),
         };
         status.findings.extend(misfit.map(|message| Finding { kind: "no_fit".into(), message }));

@@ -163,6 +163,21 @@ fn a_new_coordinator_adopts_running_attempts() {
 }
 
 #[test]
+fn no_task_runs_twice_whenever_the_coordinator_dies() {
+    for lifetime in (0..1_500).step_by(7) {
+        let mut world = cluster(&[2, 1, 1]);
+        let job = world.submit(ModelJob::new(9, 4));
+        world.run_for(lifetime).unwrap();
+        world.nodes[0].machine = None;
+        world.run_for(2_000).unwrap();
+        world.start_coordinator();
+        world.run_to_end(job);
+        let started: usize = world.workers.iter().map(|worker| worker.started.len()).sum();
+        assert_eq!(started, 1 + 9 + 4, "it died after {lifetime} ms");
+    }
+}
+
+#[test]
 fn a_frozen_coordinator_does_not_blame_its_workers() {
     let mut world = cluster(&[2]);
     let job = world.submit(slow(2, 0));

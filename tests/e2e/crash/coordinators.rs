@@ -24,6 +24,7 @@ fn a_restarted_coordinator_adopts_attempts_and_a_waiting_submit_carries_on() {
     gates.hold("a");
     gates.hold("f");
     let mut submit = cluster.jetmill("submit --json").line(gates.job()).spawn();
+    gates.wait_for_start("a", 1);
     let ends_unheard = gates.wait_for_start("f", 1);
     cluster.coordinators[0].kill();
     gates.release("f");
