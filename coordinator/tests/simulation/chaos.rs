@@ -12,7 +12,7 @@ use crate::world::{CALM, Weather, World};
 
 const SCHEDULES: u64 = 3_000;
 /// Faults stop after this long, and then every job must end.
-const STORM: u64 = 6_000;
+const STORM: u64 = 10_000;
 
 fn random_job(rng: &mut fastrand::Rng) -> ModelJob {
     let step = |index| ModelStep {
@@ -71,7 +71,7 @@ fn run(seed: u64, has_fence: bool, verbose: bool) -> Result<u64, String> {
     for _ in 0..rng.usize(1..=2) {
         world.submit(random_job(rng));
     }
-    for _ in 0..rng.usize(..10) {
+    for _ in 0..rng.usize(..14) {
         world.after(rng.u64(..STORM), |world| -> Verdict {
             strike(world);
             Ok(())
@@ -107,11 +107,6 @@ fn schedules_hold() {
         scope.spawn(|| hold(0..schedules / 2));
         hold(schedules / 2..schedules);
     });
-}
-
-#[test]
-fn workers_that_keep_pulling_each_others_tasks_swap_them() {
-    hold(38_815..38_816);
 }
 
 #[test]

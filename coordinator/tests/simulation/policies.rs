@@ -109,6 +109,23 @@ fn a_task_that_always_fails_ends_its_job_at_the_limit() {
 }
 
 #[test]
+fn workers_that_pull_each_others_retries_swap_them() {
+    // The seed decides who pulls which offer.
+    for seed in 0..20 {
+        let mut world = World::new(seed);
+        for _ in 0..2 {
+            let worker = world.add_worker(slots(1));
+            world.workers[worker].is_broken = true;
+        }
+        let job = world.submit(ModelJob::new(2, 0));
+        await_running(&mut world, job, TaskKind::Map, 2);
+        await_running(&mut world, job, TaskKind::Map, 0);
+        // A worker that had to pass its offer on would pause for longer.
+        world.run_until(50, |world| running(world, job, TaskKind::Map) == 2).unwrap();
+    }
+}
+
+#[test]
 fn a_task_that_kills_its_workers_ends_at_a_limit_of_its_own() {
     let mut world = cluster(&[1]);
     let job = world.submit(ModelJob::new(1, 1).with(map(0), Quirk::KillsItsWorker));
