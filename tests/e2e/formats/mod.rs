@@ -14,6 +14,8 @@ pub fn duckdb(sandbox: &Sandbox, sql: &str) -> Value {
     const PROGRAM: &str = "import duckdb, json, sys
 database = duckdb.connect(config={'autoinstall_known_extensions': False, 'threads': 1})
 database.execute(\"SET TimeZone = 'UTC'\")
+# A slow query would draw it on stdout.
+database.execute('SET enable_progress_bar = false')
 print(json.dumps(database.execute(sys.argv[1]).fetchall(), default=str))";
     sandbox.command(program("python3")).args(["-c", PROGRAM, sql]).succeeds().json()
 }
