@@ -34,7 +34,10 @@ impl Machine {
         if let Some(job) = self.jobs.get_mut(&job) {
             return job.request(id, request, &mut self.cx);
         }
-        if let Some(intent) = intent_of(&request) {
+        // Resuming gives up a job's attempts, so it must not overtake the recovery of one that still runs.
+        if let Some(intent) = intent_of(&request)
+            && (intent != Intent::Resume || self.knows_unfinished_jobs)
+        {
             self.load_unless_held(job, intent);
         }
         match self.loading.get_mut(&job) {

@@ -1,7 +1,9 @@
 //! What the scheduler does in particular situations, on a calm network.
 
+use std::rc::Rc;
+
 use jetmill_coordinator::machine::MAX_LOSSES;
-use jetmill_protocol::{AttemptState, JobId, JobState, TaskKind, Timestamp};
+use jetmill_protocol::{AttemptState, JobId, JobState, Request, TaskKind, Timestamp};
 
 use crate::job::{ModelJob, ModelStep, Quirk, map, slots};
 use crate::node::WORKER_TIMEOUT;
@@ -181,16 +183,20 @@ fn a_new_coordinator_adopts_running_attempts() {
 
 #[test]
 fn no_task_runs_twice_whenever_the_coordinator_dies() {
-    for lifetime in (0..1_500).step_by(7) {
+    let first_words: [fn(JobId) -> Request; 3] =
+        [|job| Request::Watch { job }, |job| Request::Submit { job }, |job| Request::Resume { job }];
+    for (lifetime, first_word) in (0..1_500).step_by(7).flat_map(|at| first_words.map(|word| (at, word))) {
         let mut world = cluster(&[2, 1, 1]);
         let job = world.submit(ModelJob::new(9, 4));
         world.run_for(lifetime).unwrap();
         world.nodes[0].machine = None;
         world.run_for(2_000).unwrap();
         world.start_coordinator();
+        // It arrives before the successor has looked for unfinished jobs.
+        world.deliver(1, first_word(job), Rc::new(|_, _| Ok(()))).unwrap();
         world.run_to_end(job);
         let started: usize = world.workers.iter().map(|worker| worker.started.len()).sum();
-        assert_eq!(started, 1 + 9 + 4, "it died after {lifetime} ms");
+        assert_eq!(started, 1 + 9 + 4, "it died after {lifetime} ms, and then came {:?}", first_word(job));
     }
 }
 
