@@ -26,6 +26,10 @@ fn running(world: &World, job: JobId, kind: TaskKind) -> usize {
     attempts.filter(|(id, attempt)| *id == job && attempt.task.kind == kind).count()
 }
 
+fn started(world: &World) -> usize {
+    world.workers.iter().map(|worker| worker.started.len()).sum()
+}
+
 fn await_running(world: &mut World, job: JobId, kind: TaskKind, count: usize) {
     world.run_until(60_000, |world| running(world, job, kind) == count).unwrap();
 }
@@ -178,7 +182,7 @@ fn a_new_coordinator_adopts_running_attempts() {
         world.start_coordinator();
     }
     world.run_to_end(job);
-    assert_eq!(world.workers.iter().map(|worker| worker.started.len()).sum::<usize>(), 1 + 8 + 4);
+    assert_eq!(started(&world), 1 + 8 + 4);
 }
 
 #[test]
@@ -195,8 +199,12 @@ fn no_task_runs_twice_whenever_the_coordinator_dies() {
         // It arrives before the successor has looked for unfinished jobs.
         world.deliver(1, first_word(job), Rc::new(|_, _| Ok(()))).unwrap();
         world.run_to_end(job);
-        let started: usize = world.workers.iter().map(|worker| worker.started.len()).sum();
-        assert_eq!(started, 1 + 9 + 4, "it died after {lifetime} ms, and then came {:?}", first_word(job));
+        assert_eq!(
+            started(&world),
+            1 + 9 + 4,
+            "it died after {lifetime} ms, then came {:?}",
+            first_word(job)
+        );
     }
 }
 
