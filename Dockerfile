@@ -1,4 +1,4 @@
-# One image for coordinators and workers. docs/containers.md shows how to add a job's dependencies.
+# One image for coordinators and workers. docs/how-to/containers.md shows how to add a job's dependencies.
 ARG RUST_IMAGE=rust:1.95.0-slim-trixie
 ARG DEBIAN_IMAGE=debian:13.1-slim
 

@@ -1,4 +1,4 @@
-# A cluster on one machine; see docs/containers.md.
+# A cluster on one machine; see docs/how-to/containers.md.
 #
 #     docker compose up --detach --wait --scale worker=4
 #     . deploy/compose.env

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The requests that a sort makes of S3, and what they cost. docs/scale.md has its results.
+"""The requests that a sort makes of S3, and what they cost. docs/design/scale.md has its results.
 
 It repeats the engine's sizes, so `bench/run requests` checks it against real runs.
 """

@@ -91,7 +91,7 @@ def request_counts(bench: Bench) -> Iterator[Figure]:
             running.take_requests()
             running.submit(["sort", "--split-size", size // maps, "--reducers", reducers, "--json"], url)
             running.expect_tasks(maps, reducers)
-            # The journal grows with time and not with size, so docs/scale.md reckons it apart.
+            # The journal grows with time and not with size, so docs/design/scale.md reckons it apart.
             requests = [
                 it for it in running.take_requests() if "/journal/" not in it.path and not is_free(it)
             ]

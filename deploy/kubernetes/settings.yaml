@@ -1,4 +1,4 @@
-# Point these at your NATS and bucket. Credentials go in a Secret named `jetmill`; see docs/containers.md.
+# Point these at your NATS and bucket. Credentials go in a Secret named `jetmill`; see docs/how-to/containers.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

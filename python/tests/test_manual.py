@@ -31,10 +31,10 @@ def as_shell(page):
     [
         ("README.md", "## Commands", ["('the', "]),
         ("docs/tutorial.md", None, ["('the', ", "reused", "ZeroDivisionError", "on the cluster"]),
-        ("docs/python.md", None, []),
-        ("docs/dedup.md", None, ['{"id":"/b","duplicate_of":"/a","similarity":1.0}']),
-        ("docs/models.md", None, []),
-        ("docs/python-migration.md", None, []),
+        ("docs/reference/python.md", None, []),
+        ("docs/how-to/dedup.md", None, ['{"id":"/b","duplicate_of":"/a","similarity":1.0}']),
+        ("docs/how-to/models.md", None, []),
+        ("docs/how-to/python-migration.md", None, []),
     ],
 )
 def test_every_block_runs(page, until, expected, tmp_path):

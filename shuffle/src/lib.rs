@@ -3,7 +3,7 @@
 //! A map's records pass through a [`table`] that combines them, then a [`sorter`], which writes one shuffle
 //! [`object`] made of [`block`]s. A reduce merges its segments of those objects as [`runs`].
 //!
-//! Nothing here knows a file format, or where objects are stored. `docs/data-path.md` is the tour.
+//! Nothing here knows a file format, or where objects are stored. `docs/design/data-path.md` is the tour.
 
 pub mod background;
 pub mod block;

@@ -7,7 +7,7 @@ use crate::harness::*;
 
 /// The manual's own examples, so that they stay true.
 pub fn documented(index: usize) -> String {
-    let manual = fs::read_to_string(repository("docs/pipelines.md")).unwrap();
+    let manual = fs::read_to_string(repository("docs/reference/pipelines.md")).unwrap();
     manual.split("```toml\n").nth(index + 1).unwrap().split_once("```").unwrap().0.to_owned()
 }
 

@@ -92,7 +92,7 @@ fn a_coordinator_does_not_wait_for_a_directory_that_it_cannot_make() {
 
 #[test]
 fn the_documented_cluster_commands_work_when_pasted() {
-    for (page, output) in [("README.md", "sorted"), ("docs/cluster.md", "counts")] {
+    for (page, output) in [("README.md", "sorted"), ("docs/how-to/cluster.md", "counts")] {
         let text = fs::read_to_string(repository(page)).unwrap();
         let block = text.split("```").find_map(|block| block.strip_prefix("sh\nnats-server")).unwrap();
         let (mut sandbox, port) = (Sandbox::new(), free_port());
