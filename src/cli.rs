@@ -8,7 +8,9 @@ use std::time::Duration;
 use std::{env, io};
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use jetmill_client::commands::{CacheArgs, CatArgs, HeadArgs, JobsArgs, LogsArgs, OneJob, WorkersArgs};
+use jetmill_client::commands::{
+    CacheArgs, CatArgs, DeleteArgs, GcArgs, HeadArgs, JobsArgs, LogsArgs, OneJob, WorkersArgs,
+};
 use jetmill_client::{JobArgs, ResumeFlags};
 use jetmill_config::settings::{LogFormat, Settings, WorkerSettings};
 use jetmill_config::{SettingsError, Size};
@@ -147,6 +149,12 @@ pub enum Command {
     /// List or clear the results that --cache has kept, or explain a miss
     #[command(after_help = "Examples:\n  jetmill cache\n  jetmill cache trim 2GiB\n  jetmill cache why 7k3")]
     Cache(CacheArgs),
+    /// Delete a job that has ended: its history, logs and unfetched output. Delivered output stays
+    #[command(after_help = "Example:\n  jetmill delete 7k3")]
+    Delete(DeleteArgs),
+    /// Delete the files that no job needs and, with --older-than, old jobs
+    #[command(after_help = "Examples:\n  jetmill gc\n  jetmill gc --older-than 30days --dry-run")]
+    Gc(GcArgs),
     /// List a cluster's workers
     Workers(WorkersArgs),
     /// Serve the dashboard over a store's history, or over a cluster

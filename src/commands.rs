@@ -54,6 +54,8 @@ impl Command {
             Self::Head(head) => head.run().await?,
             Self::Cat(cat) => cat.run().await?,
             Self::Cache(cache) => cache.run(&inspect.await?).await?,
+            Self::Delete(delete) => delete.run(connector).await?,
+            Self::Gc(gc) => gc.run(connector).await?,
             Self::Status(job) => job.status(&inspect.await?).await?,
             Self::Cancel(job) => job.cancel(&inspect.await?).await?,
             Self::Logs(logs) => logs.run(&inspect.await?).await?,

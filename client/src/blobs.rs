@@ -1,20 +1,23 @@
 //! The programs and files that a job ships. They are hashed first, and uploaded only once the job has passed
 //! its checks.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, BufWriter, Write};
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jetmill_config::{BlobId, FileKind, ShippedFile};
+use jetmill_protocol::JobId;
 use jetmill_storage::{Location, Object, ReadAhead, Store, block_on};
 use tempfile::TempPath;
 use tokio::task::spawn_blocking;
 
 use crate::input_lists::InputLists;
-use crate::{ClientError, Result};
+use crate::{ClientError, Result, note};
 
 const READ_AHEAD: ReadAhead = ReadAhead::within(24 << 20);
 const CONCURRENT_UPLOADS: usize = 4;
+const REMOVAL_POLL: Duration = Duration::from_millis(250);
 const MAX_SCRIPT: u64 = 16 << 20;
 const ARCHIVES: [(&str, FileKind); 6] = [
     (".tar.gz", FileKind::TarGz),
@@ -90,7 +93,8 @@ impl Blobs {
         Ok(file.get().await?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
-    pub async fn upload(&self, store: &Store) -> Result<()> {
+    pub async fn upload(&self, store: &Store, job: JobId) -> Result<()> {
+        self.claim(store, job).await?;
         self.lists.upload(store).await?;
         let upload = async |(blob, object): &(BlobId, Object)| {
             if store.blob(blob).file().await?.is_none() {
@@ -99,6 +103,23 @@ impl Blobs {
             Ok(())
         };
         stream::iter(self.sources.values()).map(Ok).try_for_each_concurrent(CONCURRENT_UPLOADS, upload).await
+    }
+
+    /// After this, no `gc` deletes a blob of the job's.
+    async fn claim(&self, store: &Store, job: JobId) -> Result<()> {
+        let files = self.sources.values().map(|(blob, _)| blob);
+        let blobs: BTreeSet<_> = files.chain(self.lists.blobs()).cloned().collect();
+        if blobs.is_empty() {
+            return Ok(());
+        }
+        store.claim_blobs(job, &blobs).await?;
+        if store.is_removing_any(&blobs).await? {
+            note!("waiting for a `jetmill gc` that is deleting files which this job ships");
+            while store.is_removing_any(&blobs).await? {
+                tokio::time::sleep(REMOVAL_POLL).await;
+            }
+        }
+        Ok(())
     }
 }
 

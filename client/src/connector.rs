@@ -66,13 +66,30 @@ impl Connector {
     /// Like [`Self::connect`], for running a job that is in the store already. So it makes no store.
     pub async fn reconnect(&self) -> Result<Session> {
         if !self.is_cluster() {
-            let store = self.embedded_store()?;
-            store.root().probe().await?;
-            if store.id().await?.is_none() {
-                return Err(ClientError::Refused(format!("there is no store at {}", store.root())));
-            }
+            self.existing_store().await?;
         }
         self.connect(Purpose::Run).await
+    }
+
+    /// Like [`Self::store`], but makes nothing, and refuses a store that is not there.
+    pub(crate) async fn existing_store(&self) -> Result<Store> {
+        if self.is_cluster() {
+            let session = self.join_cluster().await?;
+            return session.check_store().await.map(|()| session.store().clone());
+        }
+        let store = self.embedded_store()?;
+        store.root().probe().await?;
+        match store.id().await? {
+            Some(_) => Ok(store),
+            None => Err(ClientError::Refused(format!("there is no store at {}", store.root()))),
+        }
+    }
+
+    /// Whether the settings name no cluster and no store, and the default store has never been made.
+    pub(crate) async fn lacks_default_store(&self) -> Result<bool> {
+        Ok(!self.is_cluster()
+            && self.settings.store.is_none()
+            && self.embedded_store()?.id().await?.is_none())
     }
 
     /// Leaves any cluster aside.

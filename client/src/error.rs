@@ -47,6 +47,7 @@ impl From<StorageError> for ClientError {
     fn from(error: StorageError) -> Self {
         match error {
             StorageError::Refused(message) => Self::Refused(message),
+            StorageError::NoSuchJob(_) => Self::Refused(error.to_string()),
             error => Self::Failed(error.to_string()),
         }
     }

@@ -33,7 +33,7 @@ pub(crate) async fn fetch(store: &Store, status: &mut JobStatus) -> Result<()> {
             "job {job} succeeded, but its output was not fetched: {error}\n\
              It stays in the store, in {}. To try again: {}\n\
              Add --fetch-to DIRECTORY to choose another place.",
-            undelivered(store, job),
+            store.undelivered_outputs(job),
             command("wait", job)
         ))
     };
@@ -70,7 +70,7 @@ async fn check_not_taken(store: &Store, job: JobId) -> Result<()> {
 /// host, where a script expects the output once `wait` succeeds.
 async fn explain_unfetched(store: &Store, job: JobId) -> Result<()> {
     let delivery = Delivery::untrusted(store, job).await?;
-    let (place, wait) = (undelivered(store, job), command("wait", job));
+    let (place, wait) = (store.undelivered_outputs(job), command("wait", job));
     let fetch_here = format!("{wait}{}", " --fetch-to DIRECTORY".repeat(delivery.pending().count()));
     if delivery.is_for_this_host() {
         return Err(ClientError::Failed(format!(
@@ -81,11 +81,6 @@ async fn explain_unfetched(store: &Store, job: JobId) -> Result<()> {
     note!("the output stays in the store, in {place}, until `{wait}` runs on {}", delivery.host);
     note!("to copy it here: jetmill hadoop fs -get {place} DIRECTORY\nto move it here: {fetch_here}");
     Ok(())
-}
-
-/// The directory in the store that holds each step's output until it is fetched.
-fn undelivered(store: &Store, job: JobId) -> Location {
-    store.job(job).join("output")
 }
 
 /// Waits for any other client on this machine that is fetching the same job.

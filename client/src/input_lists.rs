@@ -27,6 +27,10 @@ impl InputLists {
         Ok(self.read[&name].clone())
     }
 
+    pub fn blobs(&self) -> impl Iterator<Item = &BlobId> {
+        self.contents.keys()
+    }
+
     pub async fn upload(&self, store: &Store) -> Result<()> {
         for (blob, list) in &self.contents {
             if store.blob(blob).stat().await?.is_none() {

@@ -12,6 +12,7 @@ pub mod hadoop;
 mod hold;
 mod input_lists;
 mod job;
+mod job_prefix;
 mod origin_records;
 mod outputs;
 mod pack;

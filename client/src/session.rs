@@ -13,6 +13,7 @@ use jetmill_protocol::{
 use jetmill_storage::Store;
 use tokio::time::Instant;
 
+use crate::job_prefix::{IDS_SHOWN, JobPrefix};
 use crate::{ClientError, Embedded, Result, note};
 
 /// Long enough for a standby to take over, and short enough for someone who forgot to start a coordinator.
@@ -122,26 +123,15 @@ impl Session {
 
     /// The one job whose id begins with `prefix`.
     pub async fn find(&self, prefix: &str) -> Result<JobId> {
-        let id_prefix = prefix.trim().to_ascii_lowercase();
-        if let Ok(job) = id_prefix.parse() {
+        let prefix = JobPrefix::new(prefix)?;
+        if let Some(job) = prefix.whole() {
             return Ok(job);
         }
-        if id_prefix.is_empty() {
-            return Err(ClientError::Refused("the job id is empty".into()));
-        }
-        let page = self.jobs(JobQuery { id_prefix, limit: 5, ..JobQuery::default() }).await?;
+        let query = JobQuery { id_prefix: prefix.0.clone(), limit: IDS_SHOWN as u32, ..JobQuery::default() };
+        let page = self.jobs(query).await?;
+        let jobs: Vec<_> = page.jobs.iter().map(|job| job.id).collect();
         let place = if self.is_embedded() { "the embedded store" } else { "this cluster" };
-        match page.jobs.as_slice() {
-            [job] => Ok(job.id),
-            [] => Err(ClientError::Refused(format!(
-                "no job id in {place} begins with `{prefix}`: `jetmill jobs` lists them"
-            ))),
-            several => {
-                let ids: Vec<_> = several.iter().map(|job| job.id.to_string()).collect();
-                let (count, ids) = (page.total, ids.join(", "));
-                Err(ClientError::Refused(format!("{count} job ids begin with `{prefix}`, among them {ids}")))
-            }
-        }
+        prefix.choose(&jobs, page.total as usize, place)
     }
 }
 

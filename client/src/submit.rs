@@ -1,5 +1,7 @@
 //! Starting a job, and following it to its end.
 
+use std::time::Duration;
+
 use jetmill_config::{DEFAULT_POOL, JobSpec};
 use jetmill_protocol::{Format, JobId, JobStatus, Request, Response, Welcome};
 use tokio_util::sync::CancellationToken;
@@ -8,6 +10,8 @@ use crate::standard_streams::store_stdin;
 use crate::{
     Blobs, ClientError, Result, Session, checks, delivery, fetch, hold, note, origin_records, pack, upload,
 };
+
+const MARKER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A job as its user gave it: every URL is absolute, but nothing is checked or uploaded yet.
 #[derive(Debug)]
@@ -43,8 +47,12 @@ impl Session {
     /// Shows `observe` the job's status a few times a second, up to and including the last. Then
     /// fetches any output that was meant for this machine.
     pub async fn follow(&self, job: JobId, mut observe: impl FnMut(&JobStatus)) -> Result<JobStatus> {
+        let mut is_first = true;
         loop {
             let mut status = self.ask_until_answered(&Request::Watch { job }).await?;
+            if std::mem::take(&mut is_first) {
+                self.mark_awaited(&status).await;
+            }
             observe(&status);
             if status.state.has_ended() {
                 if !status.resumable {
@@ -53,6 +61,16 @@ impl Session {
                 fetch::fetch(self.store(), &mut status).await?;
                 return Ok(status);
             }
+        }
+    }
+
+    /// Keeps `gc` from output that this command is going to take from the store.
+    async fn mark_awaited(&self, status: &JobStatus) {
+        let (store, job) = (self.store(), status.id);
+        let directory = store.undelivered_outputs(job).to_string();
+        if status.steps.iter().any(|step| step.output.starts_with(&directory)) {
+            // Following a job takes no more than a reader's rights, and a store that is out of reach is reported later.
+            let _ = tokio::time::timeout(MARKER_TIMEOUT, store.awaited_marker(job).put("")).await;
         }
     }
 
@@ -99,7 +117,7 @@ impl Session {
             hold::hold_outputs(store, job, &mut draft.spec, &draft.blobs).await?;
         }
         if !stop.is_cancelled() {
-            draft.blobs.upload(store).await?;
+            draft.blobs.upload(store, job).await?;
             store.spec(job).put(draft.spec.encode()).await?;
             draft.origin.iter().for_each(|origin| origin_records::save(job, origin));
         }

@@ -43,6 +43,8 @@ impl Settings {
             "a worker needs at least 1 slot"
         } else if self.coordinator.worker_timeout.min(self.coordinator.lease) < Duration::from_secs(1) {
             "the coordinator's worker-timeout and lease must be at least 1s"
+        } else if self.coordinator.retention.is_some_and(|time| time < Duration::from_secs(1)) {
+            "the coordinator's retention must be at least 1s: to keep jobs for ever, leave it unset"
         } else {
             return Ok(());
         };
@@ -108,6 +110,8 @@ impl Settings {
         from.duration("JETMILL_COORDINATOR_LEASE", &mut coordinator.lease)?;
         from.duration("JETMILL_COORDINATOR_BACKUP_AFTER", &mut coordinator.backup_after)?;
         from.duration("JETMILL_COORDINATOR_KEEP_FAILED", &mut coordinator.keep_failed)?;
+        let retention = |time: humantime::Duration| Some(time.into());
+        from.set("JETMILL_COORDINATOR_RETENTION", &mut coordinator.retention, retention)?;
         from.value("JETMILL_COORDINATOR_CACHE_LIMIT", &mut coordinator.cache_limit)?;
 
         from.value("JETMILL_WORKER_POOL", &mut worker.pool)?;

@@ -97,6 +97,9 @@ pub struct CoordinatorSettings {
     /// How long a failed or cancelled job can be resumed.
     #[serde(with = "humantime_serde")]
     pub keep_failed: Duration,
+    /// How long after its end a job is deleted. `None`: never.
+    #[serde(with = "humantime_serde")]
+    pub retention: Option<Duration>,
     /// The most that `--cache` keeps in the store.
     pub cache_limit: Size,
 }
@@ -110,6 +113,7 @@ impl Default for CoordinatorSettings {
             lease: Duration::from_secs(6),
             backup_after: Duration::from_secs(5),
             keep_failed: Duration::from_secs(7 * 24 * 3600),
+            retention: None,
             cache_limit: Size::mib(10 << 10),
         }
     }

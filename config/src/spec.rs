@@ -85,6 +85,19 @@ impl JobSpec {
         self.backups && !step.no_backups && step.task.gpus.is_none()
     }
 
+    /// Every blob that it names. `gc` deletes those that no job does.
+    pub fn blobs(&self) -> BTreeSet<BlobId> {
+        let mut blobs = BTreeSet::new();
+        for step in &self.steps {
+            if let Program::Executable { blob, .. } = &step.program {
+                blobs.insert(blob.clone());
+            }
+            blobs.extend(step.files.iter().chain(&step.reduce_files).map(|file| file.blob.clone()));
+            blobs.extend(step.inputs.iter().filter_map(|input| input.list.clone()));
+        }
+        blobs
+    }
+
     /// Whether a later step reads this one's output.
     pub fn is_read(&self, step: StepIndex) -> bool {
         self.steps.iter().any(|later| later.after.contains(&step))

@@ -108,7 +108,7 @@ impl StepSpec {
 }
 
 impl BlobId {
-    fn validate(&self) -> Result<(), SpecError> {
+    pub fn validate(&self) -> Result<(), SpecError> {
         require(self.0.len() == 64 && self.0.bytes().all(|byte| byte.is_ascii_hexdigit()), || {
             format!("`{}` is not the hash of an uploaded file", self.0)
         })

@@ -55,7 +55,7 @@ pub async fn sample(
         let nowhere = store.root().join("output").to_string();
         let mut draft = job.with_default_output(&nowhere).into_draft(&store, built_in).await?;
         draft.spec.validate()?;
-        draft.blobs.upload(&store).await?;
+        draft.blobs.upload(&store, draft.id).await?;
         store_stdin(&store, draft.id, &draft.spec).await?;
         let reads_input: Vec<_> =
             draft.spec.steps.iter().map(|step| reads_input(step, &draft.spec)).collect();

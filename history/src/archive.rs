@@ -27,7 +27,8 @@ impl Archive {
         Self { store, recent: <_>::default() }
     }
 
-    /// Shows `look` the job as its journal has it now. `None` if no coordinator ever took such a job up.
+    /// Shows `look` the job as its journal has it now. `None` if no coordinator ever took such a job up, or it
+    /// has been deleted.
     pub async fn read<T>(&self, job: JobId, look: impl FnOnce(&JobHistory) -> T) -> Result<Option<T>> {
         let slot = self.slot(job);
         let mut slot = slot.lock().await;
@@ -35,7 +36,10 @@ impl Archive {
             *slot = Replay::begin(&self.store, job).await?;
         }
         let Some(replay) = slot.as_mut() else { return Ok(None) };
-        replay.catch_up().await?;
+        match replay.catch_up().await {
+            Err(StorageError::NoSuchJob(_)) => return Ok(None),
+            caught_up => caught_up?,
+        }
         Ok((replay.history.epoch > 0).then(|| look(&replay.history)))
     }
 

@@ -71,6 +71,11 @@ impl JobStatus {
         JobSummary::label_of(self.state, self.interrupted)
     }
 
+    /// Whether it has ended, and can never run again.
+    pub fn is_final(&self) -> bool {
+        self.state.has_ended() && !self.resumable
+    }
+
     /// What to add to `jetmill resume JOB`, with a space before each word. `None` if resuming is no use.
     pub fn resume_flags(&self) -> Option<String> {
         let Some(error) = &self.error else { return self.resumable.then(String::new) };

@@ -20,6 +20,7 @@ from jetmill._client import Client, Status
 from jetmill._errors import JobError, in_pythons_words
 from jetmill._failure import failure
 from jetmill._graph import Node, Output, Read
+from jetmill._in_use import InUse
 from jetmill._items import StoredItems
 from jetmill._job_file import JobFile
 from jetmill._plan import plan
@@ -43,6 +44,7 @@ class Stored:
     may_have_more: bool
     """Whether the job read only the first splits of its input."""
     is_kept: bool
+    in_use: InUse | None
 
     def lines(self) -> Iterator[bytes]:
         for part in parts_of(str(self.folder)):
@@ -55,6 +57,7 @@ class Stored:
     def discard(self) -> None:
         if not self.is_kept and str(self.folder) not in _still_needed:
             shutil.rmtree(self.folder, ignore_errors=True)
+        self.in_use = None
 
     def discard_at_exit(self) -> None:
         owner = os.getpid()
@@ -73,7 +76,7 @@ def store(node: Node, max_splits: int | None = None) -> Stored:
     action = _Action([Output(node)], max_splits)
     status = action.run()
     may_have_more = status["maps"]["total"] == action.max_splits
-    return Stored(action.folder, action.job.definitions[-1], may_have_more, action.is_resumed)
+    return Stored(action.folder, action.job.definitions[-1], may_have_more, action.is_resumed, action.in_use)
 
 
 def write(outputs: Sequence[Output]) -> Status:
@@ -104,6 +107,7 @@ class _Action:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jetmill")
         self.root = (cache if "://" in self.store else Path(self.store)) / "python"
         self.folder = self.root / f"records-{uuid.uuid4().hex}"
+        self.in_use: InUse | None = None
 
     def run(self) -> Status:
         items = StoredItems(self.root, self.settings.needs_fingerprints)
@@ -165,6 +169,8 @@ class _Action:
         if self.is_resumed:
             identity, resources = self.job.identity()
             name, self.folder = f"{name} {identity}-{resources}", self.root / f"records-{identity}"
+        if not self.outputs[0].url:
+            self.in_use = InUse(self.folder)
         if not self.place.is_wanted:
             self.place.check_may_run()
             if self.is_resumed and (status := self._adopt(identity, resources)):
@@ -195,6 +201,7 @@ class _Action:
         if status["state"] == "succeeded" and not self.outputs[0].url:
             # `resume --update-code` changes a job's identity, and not its folder.
             self.folder = Path(status["steps"][-1]["output"])
+            self.in_use = InUse(self.folder)
         stamp, versions = self._stamp_file(status), self._output_versions()
         is_in_place = versions and (not stamp.exists() or stamp.read_text() == versions)
         return self._stamp(status) if is_in_place or status["state"] != "succeeded" else None

@@ -11,12 +11,17 @@ import sysconfig
 from pathlib import Path
 
 from jetmill import _engine
+from jetmill._in_use import InUse
+
+# Held until the process ends.
+_environments: list[InUse] = []
 
 
 def install(requirements: str) -> None:
     """Makes the packages of this `requirements.txt` importable. The launcher has found uv."""
     identity = repr((requirements, sys.version_info[:2], sysconfig.get_platform()))
     target = Path(os.environ["JETMILL_ENVIRONMENTS"], hashlib.sha256(identity.encode()).hexdigest()[:32])
+    _environments.append(InUse(target))
     if not target.exists():
         # A long download, or the wait for another task's, is no hung task.
         _engine.while_loading(lambda: _build(requirements, target))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jetmill._capture import Definitions, capture
 from jetmill._graph import Items
+from jetmill._in_use import InUse
 from jetmill._values import Pickles
 
 # Each file is a map. Items are often few and slow, such as URLs to fetch, so even a short list fills a machine.
@@ -19,6 +20,7 @@ class StoredItems:
     def __init__(self, root: Path, is_kept: bool) -> None:
         self.root, self.is_kept = root, is_kept
         self.stored: dict[Items, tuple[Path, Definitions]] = {}
+        self.in_use: list[InUse] = []
 
     def store(self, node: Items) -> tuple[Path, Definitions]:
         if node not in self.stored:
@@ -28,6 +30,7 @@ class StoredItems:
 
     def _write(self, node: Items, pickles: Pickles) -> Path:
         folder, digest = self.root / f"items-{uuid.uuid4().hex}", hashlib.sha256()
+        self.in_use.append(InUse(folder))
         folder.mkdir(parents=True)
         count = min(len(node.items), MAX_FILES) or 1
         for number in range(count):
@@ -37,6 +40,7 @@ class StoredItems:
         if not self.is_kept:
             return folder
         kept = self.root / f"items-{digest.hexdigest()[:32]}"
+        self.in_use.append(InUse(kept))
         try:
             folder.rename(kept)
         except OSError:
@@ -46,3 +50,4 @@ class StoredItems:
     def discard(self) -> None:
         for folder, _ in () if self.is_kept else self.stored.values():
             shutil.rmtree(folder, ignore_errors=True)
+        self.in_use.clear()

@@ -18,10 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::store::CONCURRENCY;
-use crate::{Entry, Location, Object, Result, StorageError};
-
-/// What `tempfile` starts a name with. A writer that was killed leaves such a file.
-const TEMPORARY_PREFIX: &str = ".tmp";
+use crate::{Entry, Location, Object, Result, StorageError, TEMPORARY_PREFIX};
 
 /// A hash of everything that decides a task's result.
 #[derive(Clone, Copy, Debug, PartialEq)]

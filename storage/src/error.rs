@@ -2,7 +2,7 @@
 
 use std::io;
 
-use jetmill_protocol::{AttemptId, DecodeError};
+use jetmill_protocol::{AttemptId, DecodeError, JobId};
 use object_store::client::HttpError;
 
 use crate::Location;
@@ -27,7 +27,9 @@ pub enum StorageError {
     /// The disk or the service failed, after any retries that could have helped.
     #[error("{location}: {cause}")]
     Failed { location: Location, cause: String },
-    #[error("another coordinator has taken the job over")]
+    #[error("there is no job {0}")]
+    NoSuchJob(JobId),
+    #[error("another coordinator has taken the job over, or the job has been deleted")]
     Fenced,
     #[error("the output that these attempts staged is gone: {0:?}")]
     StagedFileLost(Vec<AttemptId>),

@@ -41,6 +41,11 @@ impl RunGuard {
         Self::is_held_at(&Self::path_for(store, job))
     }
 
+    /// For a job that has been deleted. The file is empty, so one that cannot be removed does no harm.
+    pub fn delete(store: &Store, job: JobId) {
+        let _ = fs::remove_file(Self::path_for(store, job));
+    }
+
     pub(crate) fn is_held_at(path: &Path) -> Option<bool> {
         Some(File::open(path).ok()?.try_lock_shared().is_err())
     }

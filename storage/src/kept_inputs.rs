@@ -32,7 +32,7 @@ impl Store {
         Ok(())
     }
 
-    fn kept_inputs(&self) -> Location {
-        self.root().join("blobs/inputs")
+    pub fn kept_inputs(&self) -> Location {
+        self.blobs().join("inputs")
     }
 }

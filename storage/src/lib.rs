@@ -3,6 +3,7 @@
 //! Small objects are read and written whole, by async calls on a [`Location`]. Bulk data goes through the
 //! blocking [`ObjectStream`] and [`ObjectWriter`], so that task code needs no async.
 
+mod blob_claims;
 mod cache;
 mod copy;
 mod disk;
@@ -36,6 +37,7 @@ mod web_location;
 mod write_check;
 mod writer;
 
+pub use blob_claims::{BlobClaim, BlobRemoval};
 pub use cache::{Cache, CacheEntry, CacheItem, CacheKey, CachedFile, CachedProduct};
 pub use entry::Entry;
 pub use error::{Result, StorageError};
@@ -43,7 +45,7 @@ pub use growing::GrowingFile;
 pub use guard::RunGuard;
 pub use input::{Progress, expand_glob, is_hidden, list_input};
 pub use input_list::InputList;
-pub use journal::Journal;
+pub use journal::{Journal, Seal};
 pub use key_parts::KeyParts;
 pub use location::{BucketKey, Location};
 pub use output::{
@@ -58,4 +60,4 @@ pub use services::web::seal_url;
 pub use services::{access, set_access};
 pub use shuffle_objects::{SegmentIndex, ShuffleLayout};
 pub use store::Store;
-pub use writer::ObjectWriter;
+pub use writer::{ObjectWriter, TEMPORARY_PREFIX};

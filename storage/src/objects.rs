@@ -1,5 +1,6 @@
 //! Reading, writing and deleting whole small objects, the same on disk and in a bucket.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,8 @@ use crate::error::optional;
 use crate::listing::Extent;
 use crate::remote::{RETRY_TIME, Remote};
 use crate::runtime::unblock;
-use crate::{Location, Result, StorageError, disk};
+use crate::store::CONCURRENCY;
+use crate::{Entry, Location, Result, StorageError, disk};
 
 impl Location {
     pub async fn get(&self) -> Result<Option<Bytes>> {
@@ -84,6 +86,16 @@ impl Location {
             Self::Bucket(address) => delete_keys_below(&Remote::new(&address)?).await,
         };
         optional(result).map(drop)
+    }
+
+    /// Empties a directory but for the `kept` files and directories directly below it.
+    pub async fn delete_children_except(&self, kept: &BTreeSet<Self>) -> Result<()> {
+        let mut children = self.children().await?;
+        children.retain(|child| !kept.contains(&child.location));
+        let delete = |Entry { location, is_directory, .. }| async move {
+            if is_directory { location.delete_tree().await } else { location.delete().await }
+        };
+        stream::iter(children).map(delete).buffer_unordered(CONCURRENCY).try_collect().await
     }
 
     async fn call<T>(

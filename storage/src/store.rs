@@ -4,17 +4,20 @@
 //! id                              tells this store from another at the same URL
 //! blobs/HASH                      programs and shipped files
 //! blobs/inputs/HASH               see `kept_inputs.rs`
+//! blobs/claims/, blobs/removals/  see `blob_claims.rs`
 //! cache/                          see `cache.rs`
 //! active/JOB                      names the cluster whose coordinator must take the job up
 //! history/JOB                     the job's status when it was last started or ended
 //! jobs/JOB/spec
-//! jobs/JOB/journal/               see `journal.rs`
+//! jobs/JOB/journal/               see `journal/mod.rs`
 //! jobs/JOB/logs/ATTEMPT
 //! jobs/JOB/keys/TASK              see `key_parts.rs`
 //! jobs/JOB/cancel                 asks an embedded run to stop
 //! jobs/JOB/output/STEP/           output that the client has yet to fetch
 //! jobs/JOB/output/stdout/         output that the client has yet to print
 //! jobs/JOB/delivery               where the client will put it
+//! jobs/JOB/awaited                says that a client is waiting for that output
+//! jobs/JOB/guard                  see `guard.rs`
 //! work/JOB/proposed-spec          the spec that `resume` asks for
 //! work/JOB/input/PATH             local input that the client uploaded
 //! work/JOB/data/ATTEMPT           a plan or a shuffle object
@@ -28,11 +31,12 @@
 //! work/write-check-N              see `write_check.rs`
 //! ```
 //!
-//! `work/JOB` goes when the job succeeds or expires.
+//! `work/JOB` goes when the job succeeds or expires. The `housekeeping` crate deletes the rest.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream, try_join};
 use jetmill_config::{BlobId, StepIndex};
 use jetmill_protocol::{AttemptId, JobId, ManifestId, random_bits};
 
@@ -49,6 +53,9 @@ pub(crate) const PRIVATE: &str = "_jetmill";
 
 /// The top level of the layout.
 const OWN_NAMES: [&str; 7] = ["id", "blobs", "cache", "active", "history", "jobs", "work"];
+/// The top level of `jobs/JOB`.
+const JOB_NAMES: [&str; 9] =
+    ["spec", "journal", "logs", "keys", "cancel", "output", "delivery", "awaited", "guard"];
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -102,12 +109,16 @@ impl Store {
         let place = place.canonical();
         let holds = |directory: Location| place.below(&directory.canonical()).is_some();
         OWN_NAMES.iter().any(|name| holds(self.root.join(name)))
-            && !holds(self.job(job).join("output"))
+            && !holds(self.undelivered_outputs(job))
             && !holds(self.work(job).join("steps"))
     }
 
+    pub fn blobs(&self) -> Location {
+        self.root.join("blobs")
+    }
+
     pub fn blob(&self, blob: &BlobId) -> Location {
-        self.root.join("blobs").join(&blob.0)
+        self.blobs().join(&blob.0)
     }
 
     /// Uploads a file under its hash, unless it is there already.
@@ -185,12 +196,20 @@ impl Store {
         self.job(job).join("cancel")
     }
 
+    pub fn undelivered_outputs(&self, job: JobId) -> Location {
+        self.job(job).join("output")
+    }
+
     pub fn undelivered_output(&self, job: JobId, step: StepIndex) -> Location {
-        self.job(job).join(format_args!("output/{step}"))
+        self.undelivered_outputs(job).join(step)
     }
 
     pub fn unprinted_output(&self, job: JobId) -> Location {
-        self.job(job).join("output/stdout")
+        self.undelivered_outputs(job).join("stdout")
+    }
+
+    pub fn awaited_marker(&self, job: JobId) -> Location {
+        self.job(job).join("awaited")
     }
 
     pub fn delivery(&self, job: JobId) -> Location {
@@ -226,7 +245,29 @@ impl Store {
 
     /// What is kept about a job after it ends.
     pub fn job(&self, job: JobId) -> Location {
-        self.root.join("jobs").join(job)
+        self.jobs().join(job)
+    }
+
+    pub fn jobs(&self) -> Location {
+        self.root.join("jobs")
+    }
+
+    /// Every job of which there is any trace, deleted ones included.
+    pub async fn all_jobs(&self) -> Result<BTreeSet<JobId>> {
+        let found = try_join!(
+            self.jobs_in("jobs"),
+            self.jobs_in("work"),
+            self.jobs_in("history"),
+            self.jobs_in("active")
+        )?;
+        Ok(<[_; 4]>::from(found).into_iter().flatten().collect())
+    }
+
+    /// A store may be rooted where its user already has a folder `jobs`, with names that look like ids.
+    pub async fn has_only_own_names(&self, job: JobId) -> Result<bool> {
+        // On disk, a `#` and a number follow the name of a file that was never finished.
+        let is_foreign = |name: &str| !JOB_NAMES.contains(&name.split('#').next().unwrap_or_default());
+        Ok(self.job(job).children_named(is_foreign).await?.is_empty())
     }
 
     /// What is needed only until the job succeeds or expires.

@@ -11,6 +11,9 @@ use crate::runtime::block_on;
 use crate::upload::Uploader;
 use crate::{LargeParts, Location, Result, StorageError, disk};
 
+/// What `tempfile` starts a name with. A writer that was killed leaves such a file.
+pub const TEMPORARY_PREFIX: &str = ".tmp";
+
 /// The object appears, whole, only when it is finished. Not buffered on disk: write to it in large pieces.
 /// Its errors hold a [`StorageError`].
 pub struct ObjectWriter {

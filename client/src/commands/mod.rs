@@ -3,6 +3,7 @@
 mod cache;
 mod cache_why;
 mod cat;
+mod clean_up;
 mod interrupts;
 mod list;
 mod logs;
@@ -10,6 +11,7 @@ mod run;
 
 pub use cache::CacheArgs;
 pub use cat::{CatArgs, HeadArgs};
+pub use clean_up::{DeleteArgs, GcArgs};
 pub use interrupts::{INTERRUPTED, Interrupts};
 pub use list::{JobsArgs, WorkersArgs};
 pub use logs::LogsArgs;

@@ -34,7 +34,7 @@ impl NewCode {
         let new =
             Origin::of(args, &draft.spec, &draft.blobs).await?.ok_or_else(|| cannot_update("its program"))?;
         check_layout(&old.spec, &new.spec, old.script.is_some())?;
-        draft.blobs.upload(store).await?;
+        draft.blobs.upload(store, job).await?;
 
         match &old.changed_files().await[..] {
             _ if old.spec == new.spec => note!("note: the code has not changed"),

@@ -4,16 +4,14 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, stream, try_join};
 use jetmill_history::{Archive, JobHistory};
 use jetmill_protocol::{
     JobError, JobId, JobPage, JobQuery, JobState, JobStatus, JobSummary, MAX_PAGE, Receipt, Request,
     Response, Timestamp,
 };
-use jetmill_storage::{Entry, Result, RunGuard, Store};
+use jetmill_storage::{Entry, Result, RunGuard, StorageError, Store};
 use tokio::sync::Mutex;
-
-use super::no_such_job;
 
 const CONCURRENCY: usize = 32;
 /// How far the clock that dates the store's objects may be behind the one that dates jobs.
@@ -47,7 +45,7 @@ impl Catalog {
             Request::Attempts(query) => {
                 let page =
                     self.archive.read(query.job, |history| history.attempt_page(query.filter, query.limit));
-                Response::Attempts(page.await?.ok_or_else(|| no_such_job(query.job))?)
+                Response::Attempts(page.await?.ok_or(StorageError::NoSuchJob(query.job))?)
             }
             Request::Report(report) => match self.recorded(report.ticket.job).await? {
                 Some(status) if !status.state.has_ended() => {
@@ -64,7 +62,9 @@ impl Catalog {
         let mut jobs: HashMap<_, _> = held.into_iter().map(|job| (job.id, job)).collect();
         let mut ended = self.ended.lock().await;
         let mut unread = Vec::new();
-        for (job, history) in self.store.histories().await? {
+        let histories: HashMap<_, _> = self.store.histories().await?.into_iter().collect();
+        ended.retain(|job, _| histories.contains_key(job));
+        for (job, history) in histories {
             match ended.get(&job) {
                 _ if jobs.contains_key(&job) || !job.to_string().starts_with(&query.id_prefix) => {}
                 Some((known, summary)) if *known == history.etag => drop(jobs.insert(job, summary.clone())),
@@ -94,6 +94,7 @@ impl Catalog {
                         }
                         jobs.insert(job, JobSummary::from(&status));
                     }
+                    Err(StorageError::NoSuchJob(_)) => {}
                     Err(error) if error.may_be_temporary() => return Err(error),
                     Err(error) => tracing::warn!(%job, %error, "a job is left out of the list"),
                 }
@@ -112,7 +113,10 @@ impl Catalog {
     async fn status(&self, job: JobId) -> Result<JobStatus> {
         // The guard is read before the status, so that a run which ends meanwhile is not taken for one that died.
         let guard = RunGuard::is_held(&self.store, job);
-        if let Some(status) = self.recorded(job).await?.filter(|status| status.state.has_ended()) {
+        // A coordinator that was frozen as it ended a job may write the history after the job has been deleted.
+        let spec = self.store.spec(job);
+        let (recorded, spec) = try_join!(self.recorded(job), spec.file())?;
+        if let Some(status) = recorded.filter(|status| status.state.has_ended() && spec.is_some()) {
             return Ok(status);
         }
         let is_interrupted = guard == Some(false) && self.store.active_marker(job).file().await?.is_none();
@@ -120,7 +124,7 @@ impl Catalog {
             None if is_interrupted => interrupted(history),
             _ => history.status(),
         });
-        status.await?.ok_or_else(|| no_such_job(job))
+        status.await?.ok_or(StorageError::NoSuchJob(job))
     }
 }
 

@@ -10,7 +10,7 @@ use jetmill_protocol::{JobId, Response, Timestamp};
 use jetmill_storage::{Result, RunGuard, StorageError};
 
 use super::operations::JobFiles;
-use super::{Mailbox, Message, Mode, STORE_BACKOFF, Shared, no_such_job, response_to, revision};
+use super::{Mailbox, Message, Mode, STORE_BACKOFF, Shared, response_to, revision};
 use crate::machine::{Event, Intent};
 
 /// How often an embedded run looks for its cancel marker, and its canceller for the result.
@@ -43,7 +43,7 @@ type Loaded = std::result::Result<(JobFiles, JobHistory), Response>;
 async fn try_load(shared: &Arc<Shared>, job: JobId, intent: Intent) -> Result<Loaded> {
     let store = &shared.store;
     let (replay, cluster) = futures::join!(Replay::begin(store, job), store.cluster_of(job));
-    let mut replay = replay?.ok_or_else(|| no_such_job(job))?;
+    let mut replay = replay?.ok_or(StorageError::NoSuchJob(job))?;
     if intent == Intent::Cancel && !stop_embedded_run(shared, job).await? {
         return Ok(Err(Response::Busy(format!("the process that runs job {job} has not stopped yet"))));
     }

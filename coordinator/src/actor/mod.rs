@@ -4,6 +4,7 @@ mod catalog;
 mod load;
 mod log;
 mod operations;
+mod retention;
 mod revision;
 mod sweep;
 
@@ -198,6 +199,9 @@ impl Actor {
                     name,
                     self.mailbox.clone(),
                 ));
+                if let Some(time) = self.shared.settings.retention {
+                    self.background.spawn(retention::apply(self.shared.store.clone(), time));
+                }
             }
             Mode::Embedded => self.feed(Event::Unfinished(Vec::new())),
         }
@@ -328,8 +332,4 @@ fn response_to(error: StorageError) -> Response {
         _ if error.may_be_temporary() => Response::Busy(error.to_string()),
         _ => Response::Refused(error.to_string()),
     }
-}
-
-fn no_such_job(job: JobId) -> StorageError {
-    StorageError::Refused(format!("there is no job {job}"))
 }

@@ -55,7 +55,7 @@ async fn sweep(shared: &Shared, job: JobId, mailbox: &Mailbox) -> Result<()> {
     let is_old = |time| Timestamp::now().since(time) >= shared.settings.keep_failed;
     match shared.catalog.recorded(job).await? {
         // An attempt outlived its job, and wrote once more.
-        Some(status) if status.state.has_ended() && !status.resumable => store.delete_work(job).await?,
+        Some(status) if status.is_final() => store.delete_work(job).await?,
         Some(status) if is_old(status.ended_at.unwrap_or(status.submitted_at)) => {
             mailbox.event(Event::Stale(job))
         }

@@ -113,6 +113,20 @@ impl Output {
         self.remove_empty_directories(0).await
     }
 
+    /// Like [`Self::abandon`], for a job that may have committed here without living to let go.
+    pub async fn withdraw(&self) -> Result<()> {
+        let is_publisher = self.publishing_marker().get().await?.is_some_and(|it| it == self.job.to_string());
+        if is_publisher && self.directory.join(SUCCESS).file().await?.is_some() {
+            self.release(true).await?;
+        }
+        self.abandon().await
+    }
+
+    /// Open uploads are not among them.
+    pub async fn staged_files(&self) -> Result<Vec<Entry>> {
+        self.staging().files().await
+    }
+
     pub(super) async fn check_still_locked(&self) -> Result<()> {
         self.own_lock().await?.map(drop).ok_or_else(|| {
             self.refusal("is no longer locked by this job: it was deleted, or taken over by another job")

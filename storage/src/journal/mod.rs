@@ -1,14 +1,20 @@
 //! A job's journal: numbered entries, each written create-if-absent. That write is the fence.
 //!
 //! Every [`PACK`] entries are also copied into one pack, so that a long journal loads in few requests.
-//! Entries are never deleted, so a coordinator that was frozen for however long finds its next number taken.
+//! Entries stay as long as their job does, so a coordinator that was frozen for however long finds its next number
+//! taken, or the job deleted: see `seal.rs`.
 
-use futures::{StreamExt, TryStreamExt, stream};
+mod seal;
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream, try_join};
 use jetmill_protocol::{Format, JobId, random_bits};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tokio::sync::Mutex;
 
+pub use self::seal::Seal;
 use crate::store::CONCURRENCY;
 use crate::{Location, Result, StorageError, Store};
 
@@ -19,6 +25,16 @@ struct JournalEntry {
     /// Makes the entries of rivals differ, even when they say the same.
     writer: u64,
     batch: ByteBuf,
+    /// Only a seal has these: the numbers of the entries that outlast the job. Its batch is empty, which earlier
+    /// releases refuse.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    fences: BTreeSet<u64>,
+}
+
+impl JournalEntry {
+    fn is_seal(&self) -> bool {
+        !self.fences.is_empty()
+    }
 }
 
 impl Format for JournalEntry {
@@ -38,6 +54,7 @@ impl Format for Pack {
 
 /// One reader's or writer's position in a journal.
 pub struct Journal {
+    job: JobId,
     directory: Location,
     writer: u64,
     position: Mutex<Position>,
@@ -46,6 +63,9 @@ pub struct Journal {
 #[derive(Default)]
 struct Position {
     next: u64,
+    /// Who wrote entry 0. That changes only when the job is deleted.
+    first_writer: Option<u64>,
+    has_written: bool,
     /// The batches since the last multiple of [`PACK`].
     unpacked: Pack,
 }
@@ -61,14 +81,22 @@ impl Position {
 
 impl Journal {
     pub fn new(store: &Store, job: JobId) -> Self {
-        Self { directory: store.job(job).join("journal"), writer: random_bits(), position: Mutex::default() }
+        Self {
+            job,
+            directory: store.job(job).join("journal"),
+            writer: random_bits(),
+            position: Mutex::default(),
+        }
     }
 
-    /// Hands over, in order, every batch written since the last call.
+    /// Hands over, in order, every batch written since the last call. Fails if the job has been deleted.
     pub async fn catch_up<T: Format>(&self, mut each: impl FnMut(T)) -> Result<()> {
         let mut position = self.position.lock().await;
+        if self.is_deleted(&position).await? {
+            return Err(StorageError::NoSuchJob(self.job));
+        }
         loop {
-            let batches = self.read_from(position.next).await?;
+            let batches = self.read_next(&mut position).await?;
             if batches.is_empty() {
                 return Ok(());
             }
@@ -85,10 +113,9 @@ impl Journal {
     /// the same batch again: the write may have happened.
     pub async fn append(&self, batch: &impl Format) -> Result<()> {
         let mut position = self.position.lock().await;
-        let entry = JournalEntry { writer: self.writer, batch: batch.encode().into() };
-        if !self.entry(position.next).create(entry.encode()).await? {
-            return Err(StorageError::Fenced);
-        }
+        let entry =
+            JournalEntry { writer: self.writer, batch: batch.encode().into(), fences: BTreeSet::new() };
+        self.write(&mut position, &entry).await?;
         if let Some(pack) = position.advance(entry.batch)
             && let Err(error) = self.pack(position.next - 1).put(pack.encode()).await
         {
@@ -97,19 +124,45 @@ impl Journal {
         Ok(())
     }
 
-    /// Fails with [`StorageError::Fenced`] if another writer has appended.
+    /// Fails with [`StorageError::Fenced`] if another writer has appended, or the job has been deleted.
     pub async fn check_fence(&self) -> Result<()> {
         let position = self.position.lock().await;
-        match self.entry(position.next).get_decoded::<JournalEntry>().await? {
-            Some(entry) if entry.writer != self.writer => Err(StorageError::Fenced),
-            _ => Ok(()),
+        let (next, is_deleted) = try_join!(self.read(position.next), self.is_deleted(&position))?;
+        match is_deleted || next.is_some_and(|entry| entry.writer != self.writer) {
+            true => Err(StorageError::Fenced),
+            false => Ok(()),
         }
     }
 
-    /// Some of the batches from `first` on, or none at the journal's end.
-    async fn read_from(&self, first: u64) -> Result<Vec<ByteBuf>> {
-        let read = async |number| self.entry(number).get_decoded::<JournalEntry>().await;
+    async fn write(&self, position: &mut Position, entry: &JournalEntry) -> Result<()> {
+        let is_created = self.entry(position.next).create(entry.encode()).await?;
+        // A deletion fences off those who have written. One who has only read may find any number free.
+        if !is_created || !position.has_written && self.is_deleted(position).await? {
+            return Err(StorageError::Fenced);
+        }
+        position.first_writer.get_or_insert(self.writer);
+        position.has_written = true;
+        Ok(())
+    }
+
+    async fn is_deleted(&self, position: &Position) -> Result<bool> {
+        let Some(first_writer) = position.first_writer else { return Ok(false) };
+        Ok(self.read(0).await?.is_none_or(|entry| entry.writer != first_writer))
+    }
+
+    async fn read(&self, number: u64) -> Result<Option<JournalEntry>> {
+        self.entry(number).get_decoded().await
+    }
+
+    /// Some of the batches from `position` on, or none at the journal's end.
+    async fn read_next(&self, position: &mut Position) -> Result<Vec<ByteBuf>> {
+        let first = position.next;
+        let read = async |number| match self.read(number).await? {
+            Some(entry) if entry.is_seal() => Err(StorageError::NoSuchJob(self.job)),
+            entry => Ok(entry),
+        };
         let Some(entry) = read(first).await? else { return Ok(Vec::new()) };
+        position.first_writer.get_or_insert(entry.writer);
         if let Some(mut pack) = self.pack(first).get_decoded::<Pack>().await? {
             return Ok(pack.batches.split_off((first % PACK) as usize));
         }
@@ -136,22 +189,22 @@ mod tests {
     use super::*;
 
     #[derive(Serialize, Deserialize)]
-    struct Numbered(u64);
+    pub struct Numbered(pub u64);
 
     impl Format for Numbered {
         const NAME: &'static str = "number";
         const VERSION: u8 = 1;
     }
 
-    fn two_writers(directory: &tempfile::TempDir) -> [Journal; 2] {
+    pub fn writers<const N: usize>(directory: &tempfile::TempDir) -> [Journal; N] {
         let store = Store::at(directory.path().to_str().unwrap()).unwrap();
-        [(); 2].map(|()| Journal::new(&store, JobId::from_bits(1)))
+        [(); N].map(|()| Journal::new(&store, JobId::from_bits(1)))
     }
 
     #[tokio::test]
     async fn the_slower_writer_is_fenced_even_if_it_says_the_same() {
         let directory = tempfile::tempdir().unwrap();
-        let [old, new] = two_writers(&directory);
+        let [old, new] = writers(&directory);
         new.append(&Numbered(0)).await.unwrap();
         assert!(matches!(old.check_fence().await, Err(StorageError::Fenced)));
         assert!(matches!(old.append(&Numbered(0)).await, Err(StorageError::Fenced)));
@@ -161,7 +214,7 @@ mod tests {
     #[tokio::test]
     async fn a_reader_sees_each_batch_once_across_packs() {
         let directory = tempfile::tempdir().unwrap();
-        let [writer, reader] = two_writers(&directory);
+        let [writer, reader] = writers(&directory);
         let mut seen = Vec::new();
         for number in 0..2 * PACK + 3 {
             writer.append(&Numbered(number)).await.unwrap();
