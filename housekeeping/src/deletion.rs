@@ -7,8 +7,10 @@ use std::time::Duration;
 use futures::try_join;
 use jetmill_config::JobSpec;
 use jetmill_history::{Batch, JobHistory, Record, Replay};
-use jetmill_protocol::{JobId, JobState, JobStatus, Timestamp};
-use jetmill_storage::{Entry, Journal, Location, Output, Result, RunGuard, Seal, StorageError, Store};
+use jetmill_protocol::{JobId, JobStatus, Timestamp};
+use jetmill_storage::{
+    Entry, Journal, Location, Output, PRIVATE, Result, RunGuard, Seal, StorageError, Store,
+};
 
 use crate::{Item, Subject};
 
@@ -109,8 +111,9 @@ impl Deletion {
             }
             None => (Subject::Remains(job), last_write),
         };
-        let awaited_at =
-            files.iter().find(|it| it.location == store.awaited_marker(job)).map(|it| it.modified);
+        let has_succeeded = replayed.history.as_ref().is_some_and(JobHistory::has_succeeded);
+        let marker = files.iter().find(|file| has_succeeded && file.location == store.awaited_marker(job));
+        let awaited_at = marker.map(|marker| marker.modified);
         let item = Item { subject, bytes: files.iter().map(|file| file.size).sum() };
         Ok(Ok(Some(Self {
             store: store.clone(),
@@ -188,7 +191,10 @@ impl Replayed {
         if let Some(cluster) = store.cluster_of(job).await? {
             return Ok(Some(Obstacle::RunningOnCluster(cluster)));
         }
-        let has_ended = history.ending.is_some() && recorded.is_some_and(|status| status.state.has_ended());
+        // The history is written last, once the coordinator has cleaned up after an ending or an expiry.
+        let is_current =
+            |status: &JobStatus| status.state.has_ended() && status.resumable == history.needs_work_area();
+        let has_ended = history.ending.is_some() && recorded.is_some_and(is_current);
         Ok(match guard {
             Some(true) if has_ended => Some(Obstacle::Awaited),
             Some(true) => Some(Obstacle::Running),
@@ -224,13 +230,13 @@ async fn files_of(store: &Store, job: JobId, outputs: &[Output]) -> Result<Vec<E
 
 fn describe(store: &Store, history: &JobHistory, files: &[Entry]) -> Subject {
     let (status, directory) = (history.status(), store.undelivered_outputs(history.id));
-    let outputs = files.iter().filter(|file| file.location.below(&directory).is_some());
-    let unfetched = outputs.map(|file| file.size).reduce(|sum, size| sum + size);
+    let is_committed = |path: String| !path.split('/').any(|name| name == PRIVATE);
+    let unfetched = files.iter().filter(|file| file.location.below(&directory).is_some_and(is_committed));
     Subject::Job {
         id: history.id,
         state: if status.state.has_ended() { status.label() } else { "interrupted" },
         is_resumable: history.needs_work_area(),
-        unfetched: unfetched.filter(|_| status.state == JobState::Succeeded),
+        unfetched: unfetched.map(|file| file.size).reduce(|sum, size| sum + size),
         name: status.name,
     }
 }

@@ -59,5 +59,5 @@ pub use runtime::block_on;
 pub use services::web::seal_url;
 pub use services::{access, set_access};
 pub use shuffle_objects::{SegmentIndex, ShuffleLayout};
-pub use store::Store;
+pub use store::{PRIVATE, Store};
 pub use writer::{ObjectWriter, TEMPORARY_PREFIX};

@@ -49,7 +49,7 @@ use crate::{Cache, Entry, Location, Object, ObjectWriter, Result, ShuffleLayout,
 pub(crate) const CONCURRENCY: usize = 32;
 
 /// The folder of an output directory that jetmill keeps for itself: see `output/mod.rs`.
-pub(crate) const PRIVATE: &str = "_jetmill";
+pub const PRIVATE: &str = "_jetmill";
 
 /// The top level of the layout.
 const OWN_NAMES: [&str; 7] = ["id", "blobs", "cache", "active", "history", "jobs", "work"];

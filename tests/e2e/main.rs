@@ -17,6 +17,7 @@ mod engine;
 mod example_pipelines;
 mod formats;
 mod hadoop;
+mod housekeeping;
 mod install;
 mod loops;
 mod models;

@@ -1,5 +1,6 @@
 // Preloaded into `jetmill run`, this kills it at the CUT_AT-th change that it makes to the disk, counted from
 // the start of its first commit. CUT_WHEN is "Before", "After" or "Midway". Only a write can be cut midway.
+// With CUT_FROM_START, changes count from the start of the process, which may be any command.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -12,18 +13,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static atomic_int is_committing, changes;
+static atomic_int is_counting, changes;
 static int cut_at;
 static char when;
 
 __attribute__((constructor)) static void start(void) {
     cut_at = atoi(getenv("CUT_AT"));
     when = getenv("CUT_WHEN")[0];
+    is_counting = getenv("CUT_FROM_START") != NULL;
     // Task processes are left alone.
     unsetenv("LD_PRELOAD");
 }
 
-static int is_cut(int is_change) { return is_change && is_committing && changes++ == cut_at; }
+static int is_cut(int is_change) { return is_change && is_counting && changes++ == cut_at; }
 
 #define CUTTING(cut, function, ...)                                          \
     int is_last = cut;                                                       \
@@ -39,7 +41,7 @@ int open64(const char *path, int flags, ...) {
     va_start(rest, flags);
     int mode = flags & O_CREAT ? va_arg(rest, int) : 0;
     va_end(rest);
-    if (flags & O_CREAT && strstr(path, "_jetmill/publishing")) is_committing = 1;
+    if (flags & O_CREAT && strstr(path, "_jetmill/publishing")) is_counting = 1;
     CUTTING(is_cut(flags & O_CREAT && when != 'M'), open64, path, flags, mode);
 }
 
