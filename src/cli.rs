@@ -13,7 +13,10 @@ use jetmill_client::{JobArgs, ResumeFlags};
 use jetmill_config::settings::{LogFormat, Settings, WorkerSettings};
 use jetmill_config::{SettingsError, Size};
 use jetmill_debug::DebugArgs;
+use jetmill_launch::Connection;
 use tracing::level_filters::LevelFilter;
+
+use crate::cluster::UpFlags;
 
 /// MapReduce as one binary, on a laptop or on disposable workers
 #[derive(Parser)]
@@ -26,7 +29,8 @@ use tracing::level_filters::LevelFilter;
 Examples:
   jetmill run wordcount --input books --output counts
   jetmill run --map ./map.py --file map.py --reduce sum --input - --output -
-  jetmill submit job.toml --nats nats://127.0.0.1:4222
+  jetmill up --ssh host1,host2 --store s3://bucket/jetmill
+  jetmill submit job.toml
 
 Exit codes: 0 succeeded, 1 failed or cancelled, 2 refused before any map ran, 130 interrupted."
 )]
@@ -51,13 +55,16 @@ pub struct GlobalFlags {
     pub store: Option<String>,
     /// The settings file [env: JETMILL_CONFIG] [default: ./jetmill.toml]
     #[arg(long, global = true, value_name = "PATH")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
     /// text or json [env: JETMILL_LOG_FORMAT]
     #[arg(long, global = true, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
     /// error, warn, info or debug [env: JETMILL_LOG_LEVEL]
     #[arg(long, global = true, value_name = "LEVEL", env = "JETMILL_LOG_LEVEL", hide_env = true)]
     pub log_level: Option<LevelFilter>,
+    /// Join the cluster that this file describes, or stdin. jetmill gives it to the processes that it starts
+    #[arg(long, global = true, value_name = "PATH", hide = true)]
+    pub connection_file: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -75,7 +82,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
         /// Try the job on its first N records, on this machine: print what it emits, and write nothing
-        #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), conflicts_with = "http")]
+        #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..), conflicts_with_all = ["http", "slurm"])]
         sample: Option<u64>,
         #[command(flatten)]
         job: JobArgs,
@@ -156,6 +163,13 @@ pub enum Command {
         #[arg(long, value_name = "ADDR", value_parser = address)]
         http: Option<SocketAddr>,
     },
+    /// Start a cluster: NATS, a coordinator, and workers here, over SSH or through Slurm
+    #[command(after_help = "\
+Examples:
+  jetmill up
+  jetmill up --ssh host1,host2 --store s3://bucket/jetmill
+  jetmill up --slurm --max-workers 8 --store /scratch/me/jetmill -- --partition=cpu --cpus-per-task=16 --time=4:00:00")]
+    Up(UpFlags),
     /// Schedule a cluster's jobs. A second one stands by
     #[command(
         after_help = "Example:\n  jetmill coordinator --nats nats://127.0.0.1:4222 --store s3://bucket/jetmill"
@@ -181,6 +195,12 @@ pub enum Command {
         /// Where to serve /healthz and /readyz
         #[arg(long, value_name = "ADDR", value_parser = address)]
         http: Option<SocketAddr>,
+        /// Take the slots, memory and GPUs from the Slurm job that this runs in, and drain before its time limit
+        #[arg(long)]
+        slurm: bool,
+        /// What the worker's id begins with, in place of the host's name
+        #[arg(long, hide = true)]
+        name: Option<String>,
     },
     /// Stand in for Hadoop: `version`, `fs ...` or `jar ANY.jar STREAMING-ARGS`
     #[command(alias = "mapred", disable_help_flag = true)]
@@ -215,7 +235,10 @@ pub struct CapacityFlags {
 #[derive(Args)]
 pub struct MachineFlags {
     #[command(flatten)]
-    capacity: CapacityFlags,
+    pub capacity: CapacityFlags,
+    /// Use every node of the Slurm allocation that this runs in. The same `run` again continues the job
+    #[arg(long)]
+    pub slurm: bool,
     /// Serve the dashboard while the job runs, by default at 127.0.0.1:50030
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub http: Option<Option<SocketAddr>>,
@@ -233,7 +256,7 @@ pub fn arguments() -> Vec<OsString> {
 
 impl Cli {
     /// A flag beats the environment, which beats the file.
-    pub fn settings(&self) -> Result<Settings, SettingsError> {
+    pub fn settings(&self, connection: Option<&Connection>) -> Result<Settings, SettingsError> {
         let flags = &self.global;
         let variable = |name: &str| Some(env::var_os(name)?.to_string_lossy().into_owned());
         let file = Settings::find_file(flags.config.clone());
@@ -241,11 +264,12 @@ impl Cli {
 
         if let Some(url) = &flags.nats {
             settings.nats.url = (!url.is_empty()).then(|| url.clone().into());
-        } else if flags.store.is_some() && !self.command.needs_cluster() {
-            // The flag says where to look, so it also beats a cluster named in the environment.
+        } else if self.names_embedded_store() {
+            // A flag says where to look, so it also beats a cluster named in the environment.
             settings.nats.url = None;
         }
         settings.nats.cluster = flags.cluster.clone().unwrap_or(settings.nats.cluster);
+        settings.nats = connection.map_or(settings.nats, Connection::nats_settings);
         settings.store = flags.store.clone().or(settings.store);
         settings.log_format = flags.log_format.unwrap_or(settings.log_format);
         match &self.command {
@@ -253,20 +277,31 @@ impl Cli {
                 machine.capacity.apply(&mut settings.worker);
                 settings.coordinator.http = machine.http.flatten().unwrap_or(settings.coordinator.http);
             }
-            Command::Coordinator { http } | Command::Dashboard { http } => {
+            Command::Coordinator { http }
+            | Command::Dashboard { http }
+            | Command::Up(UpFlags { http, .. }) => {
                 settings.coordinator.http = http.unwrap_or(settings.coordinator.http);
             }
-            Command::Worker { capacity, pool, grace, http } => {
+            Command::Worker { capacity, pool, grace, http, name, slurm: _ } => {
                 let worker = &mut settings.worker;
                 capacity.apply(worker);
                 worker.pool = pool.as_ref().unwrap_or(&worker.pool).clone();
                 worker.grace = grace.unwrap_or(worker.grace);
                 worker.http = http.or(worker.http);
+                worker.name.clone_from(name);
             }
             _ => {}
         }
         settings.validate()?;
         Ok(settings)
+    }
+
+    pub fn names_embedded_store(&self) -> bool {
+        match &self.command {
+            Command::Resume { machine, .. } if machine.slurm => true,
+            Command::Up(_) => false,
+            command => self.global.store.is_some() && !command.needs_cluster(),
+        }
     }
 
     /// The variables that lead another command to this one's cluster and store.
@@ -306,6 +341,19 @@ impl Command {
     pub fn needs_cluster(&self) -> bool {
         self.is_server() || matches!(self, Self::Submit { sample: None, .. })
     }
+
+    /// The id of the job that the command acts on, or a prefix of it.
+    pub fn job(&self) -> Option<&str> {
+        match self {
+            Self::Status(job) | Self::Cancel(job) | Self::Wait { job, .. } | Self::Resume { job, .. } => {
+                Some(&job.job)
+            }
+            Self::Logs(logs) => Some(&logs.job),
+            Self::Debug(debug) => Some(&debug.job),
+            Self::Cache(cache) => cache.job(),
+            _ => None,
+        }
+    }
 }
 
 impl MachineFlags {
@@ -322,6 +370,18 @@ impl MachineFlags {
 }
 
 impl CapacityFlags {
+    /// The same flags, for a worker in another directory.
+    pub fn to_arguments(&self) -> io::Result<Vec<OsString>> {
+        let work_dir = self.work_dir.as_deref().map(std::path::absolute).transpose()?;
+        let values = [
+            ("--slots", self.slots.map(|slots| slots.to_string().into())),
+            ("--memory", self.memory.map(|memory| memory.0.to_string().into())),
+            ("--gpus", self.gpus.map(|gpus| gpus.to_string().into())),
+            ("--work-dir", work_dir.map(PathBuf::into_os_string)),
+        ];
+        Ok(values.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect())
+    }
+
     fn apply(&self, worker: &mut WorkerSettings) {
         worker.slots = self.slots.or(worker.slots);
         worker.memory = self.memory.or(worker.memory);
@@ -330,7 +390,7 @@ impl CapacityFlags {
     }
 }
 
-fn address(text: &str) -> io::Result<SocketAddr> {
+pub fn address(text: &str) -> io::Result<SocketAddr> {
     let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     first.ok_or_else(|| io::Error::other("write HOST:PORT, such as 127.0.0.1:50030"))
 }

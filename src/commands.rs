@@ -7,15 +7,18 @@ use clap::CommandFactory;
 use jetmill_client::commands::Launch;
 use jetmill_client::{Connector, Purpose, Result, hadoop};
 
-use crate::cli::{Cli, Command};
+use crate::cli::{Cli, Command, GlobalFlags};
+use crate::cluster::up::Up;
+use crate::cluster::{allocation, managed_worker};
+use crate::engine::Engine;
 use crate::{refusal, servers};
 
 impl Command {
-    pub async fn run(self, connector: &Connector) -> Result<ExitCode> {
+    pub async fn run(self, global: &GlobalFlags, connector: &Connector, engine: &Engine) -> Result<ExitCode> {
         if self.needs_cluster() && !connector.is_cluster() {
             return Err(refusal(
-                "this command needs a cluster: name its NATS server with --nats or JETMILL_NATS. \
-                 `jetmill run` runs a job without one",
+                "this command needs a cluster: name its NATS server with --nats or JETMILL_NATS, or start one \
+                 with `jetmill up`. `jetmill run` runs a job without one",
             ));
         }
         let inspect = connector.connect(Purpose::Inspect);
@@ -26,12 +29,21 @@ impl Command {
                     .await;
             }
             Self::Run { job, machine, json, sample: None } => {
-                let session = connector.embed(Purpose::Run)?;
+                let session = match machine.slurm {
+                    true => allocation::start(&machine.capacity, global, connector, engine).await?,
+                    false => connector.embed(Purpose::Run)?,
+                };
+                // A script finds its own earlier jobs, since it knows what its functions depend on.
+                let may_continue = machine.slurm && !job.is_from_script();
                 let draft = job.into_draft(session.store(), jetmill_jobs::NAMES).await?;
                 if machine.http.is_some() {
                     servers::spawn_dashboard(&connector.settings, &session).await?;
                 }
-                return Launch { json, detach: false }.submit(&session, draft).await;
+                let launch = Launch { json, detach: false };
+                return match may_continue {
+                    true => launch.submit_or_continue(&session, draft).await,
+                    false => launch.submit(&session, draft).await,
+                };
             }
             Self::Submit { job, detach, json, sample: None } => {
                 let session = connector.connect(Purpose::Run).await?;
@@ -42,7 +54,12 @@ impl Command {
                 return Err(refusal("--detach needs a cluster: an embedded job runs in this process"));
             }
             Self::Resume { job, detach, machine, changes } => {
-                let session = connector.reconnect().await?;
+                let session = if machine.slurm {
+                    connector.require_embedded_store().await?;
+                    allocation::start(&machine.capacity, global, connector, engine).await?
+                } else {
+                    connector.reconnect().await?
+                };
                 if machine.http.is_some() {
                     servers::spawn_dashboard(&connector.settings, &session).await?;
                 }
@@ -60,8 +77,14 @@ impl Command {
             Self::Jobs(jobs) => jobs.run(&inspect.await?).await?,
             Self::Workers(workers) => workers.run(&inspect.await?).await?,
             Self::Dashboard { .. } => servers::dashboard(&connector.settings, &inspect.await?).await?,
-            Self::Coordinator { .. } => servers::coordinator(&connector.settings).await?,
-            Self::Worker { .. } => servers::worker(&connector.settings).await?,
+            Self::Up(flags) => Up { flags, global, connector, engine }.run().await?,
+            Self::Coordinator { .. } => {
+                // `up` serves the dashboard itself, so that it stays while the coordinator restarts.
+                servers::coordinator(&connector.settings, global.connection_file.is_none()).await?
+            }
+            Self::Worker { slurm, .. } => {
+                managed_worker::run(connector, global.connection_file.as_deref(), slurm).await?
+            }
             Self::Store => writeln!(io::stdout(), "{}", connector.store().await?.root())?,
             Self::Completions { shell } => {
                 // clap_complete panics on a closed pipe.

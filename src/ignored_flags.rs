@@ -32,6 +32,7 @@ fn ignored(cli: &Cli, on_cluster: bool) -> Vec<(&'static str, &'static str)> {
             ignore(&[nats, cluster, store], "this command uses no cluster and no store");
         }
         Command::Coordinator { .. } => {}
+        Command::Up(_) => ignore(&[nats], "`up` starts a NATS of its own"),
         _ if on_cluster => ignore(&[store], "a cluster's store is the one that its coordinator names"),
         _ => ignore(&[cluster], "no cluster is named with --nats or JETMILL_NATS"),
     }

@@ -3,7 +3,9 @@
 //! It is a library so that the Python package can hold the command too. It has no public API.
 
 mod cli;
+mod cluster;
 mod commands;
+mod discovery;
 mod engine;
 mod ignored_flags;
 mod logging;
@@ -17,9 +19,11 @@ use std::time::Duration;
 
 use clap::Parser;
 use jetmill_client::{ClientError, Connector, Result, advice, terminal};
+use jetmill_launch::Connection;
 use jetmill_protocol::task;
 
 use crate::cli::Cli;
+use crate::discovery::Discovered;
 use crate::engine::Engine;
 
 /// This process only moves messages. The data is handled in task processes.
@@ -54,17 +58,24 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {
-    let settings = cli.settings().map_err(refusal)?;
-    jetmill_storage::set_access(settings.storage_access().map_err(refusal)?);
+    let connection = cli.global.connection_file.as_deref().map(Connection::read).transpose()?;
+    let settings = cli.settings(connection.as_ref()).map_err(refusal)?;
+    let mut access = settings.storage_access().map_err(refusal)?;
+    access.extend(connection.map(|connection| connection.access).unwrap_or_default());
+    jetmill_storage::set_access(access);
     advice::repeat_flags(&cli.place_flags(&settings));
     logging::start(settings.log_format, cli.global.log_level, cli.command.is_server());
-    ignored_flags::warn(&cli, settings.nats.url.is_some());
-    script::run_if_named(&cli, &settings)?;
+    let discovered = Discovered::find(&cli, &settings);
+    script::run_if_named(&cli, &settings, discovered.as_ref())?;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(RUNTIME_THREADS).enable_all().build()?;
     let engine = Engine::default();
-    let connector = Connector { settings, embed: engine.starter() };
-    let result = runtime.block_on(engine.run(cli.command.run(&connector)));
+    let mut connector = Connector { settings, embed: engine.starter() };
+    if let Some(discovered) = discovered {
+        runtime.block_on(discovered.apply(&cli.command, &mut connector))?;
+    }
+    ignored_flags::warn(&cli, connector.is_cluster());
+    let result = runtime.block_on(engine.run(cli.command.run(&cli.global, &connector, &engine)));
     // A small write is let finish, so that it leaves no temporary file. An interrupted upload is not.
     runtime.shutdown_timeout(Duration::from_millis(500));
     result

@@ -1,7 +1,9 @@
 //! The commands that run until they are signalled: `coordinator`, `worker` and `dashboard`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use jetmill_bus::{Bus, BusError};
 use jetmill_client::commands::Interrupts;
 use jetmill_client::{ClientError, Result, Session, note};
@@ -18,20 +20,20 @@ use tokio_util::sync::CancellationToken;
 use crate::refusal;
 use crate::startup::{wait_for_nats, wait_for_store};
 
-pub async fn coordinator(settings: &Settings) -> Result<()> {
+pub async fn coordinator(settings: &Settings, has_dashboard: bool) -> Result<()> {
     let url = settings.store.as_deref().ok_or_else(|| {
         refusal("a coordinator needs a store: give --store a directory or s3://BUCKET/PREFIX")
     })?;
     let store = Store::at(url)?;
     let shutdown = CancellationToken::new();
     cancel_on_signals(shutdown.clone(), shutdown.clone())?;
-    let dashboard = match bind(settings).await {
+    let dashboard = match OptionFuture::from(has_dashboard.then(|| bind(settings))).await.transpose() {
         // The default port may belong to another coordinator on this machine, which must not stop a standby.
-        Err(error) if settings.coordinator.http == CoordinatorSettings::default().http => {
+        Err(error) if has_default_address(settings) => {
             tracing::warn!("going on without a dashboard: {error}");
             None
         }
-        bound => Some(bound.map_err(refusal)?),
+        bound => bound.map_err(refusal)?,
     };
     let late_bus = watch::Sender::new(Err("starting".to_owned()));
     if let Some(dashboard) = dashboard {
@@ -48,8 +50,7 @@ pub async fn coordinator(settings: &Settings) -> Result<()> {
     jetmill_coordinator::serve(bus, store, store_id, own, mode, shutdown).await.map_err(refusal)
 }
 
-pub async fn worker(settings: &Settings) -> Result<()> {
-    let control = Control::default();
+pub async fn worker(settings: &Settings, control: Control) -> Result<()> {
     cancel_on_signals(control.drain.clone(), control.stop.clone())?;
     let work = async {
         let start = wait_for_nats(&settings.nats, &control.readiness);
@@ -89,9 +90,29 @@ async fn fatal_bus_error(bus: &dyn Bus) -> String {
 pub async fn spawn_dashboard(settings: &Settings, session: &Session) -> Result<()> {
     let dashboard = bind(settings).await.map_err(refusal)?;
     note!("the dashboard is at http://{}", dashboard.address());
-    let (_, bus) = watch::channel(Ok(session.bus().clone()));
-    tokio::spawn(dashboard.serve(bus, session.store().clone(), CancellationToken::new()));
+    serve_in_background(dashboard, session.bus().clone(), session.store().clone());
     Ok(())
+}
+
+pub fn serve_in_background(dashboard: Dashboard, bus: Arc<dyn Bus>, store: Store) {
+    let (_, bus) = watch::channel(Ok(bus));
+    tokio::spawn(dashboard.serve(bus, store, CancellationToken::new()));
+}
+
+/// Takes a free port if the default one is taken, as it may be by another user of a login node.
+pub async fn bind_at_any_port(settings: &Settings) -> Result<Dashboard> {
+    let CoordinatorSettings { http, http_token, .. } = &settings.coordinator;
+    let bound = match bind(settings).await {
+        Err(_) if has_default_address(settings) => {
+            Dashboard::bind((http.ip(), 0).into(), http_token.clone()).await
+        }
+        bound => bound,
+    };
+    bound.map_err(refusal)
+}
+
+fn has_default_address(settings: &Settings) -> bool {
+    settings.coordinator.http == CoordinatorSettings::default().http
 }
 
 async fn bind(settings: &Settings) -> std::result::Result<Dashboard, BindError> {

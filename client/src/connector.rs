@@ -66,13 +66,16 @@ impl Connector {
     /// Like [`Self::connect`], for running a job that is in the store already. So it makes no store.
     pub async fn reconnect(&self) -> Result<Session> {
         if !self.is_cluster() {
-            let store = self.embedded_store()?;
-            store.root().probe().await?;
-            if store.id().await?.is_none() {
-                return Err(ClientError::Refused(format!("there is no store at {}", store.root())));
-            }
+            self.require_embedded_store().await?;
         }
         self.connect(Purpose::Run).await
+    }
+
+    pub async fn require_embedded_store(&self) -> Result<()> {
+        let store = self.embedded_store()?;
+        store.root().probe().await?;
+        let no_store = || ClientError::Refused(format!("there is no store at {}", store.root()));
+        store.id().await?.map(drop).ok_or_else(no_store)
     }
 
     /// Leaves any cluster aside.
@@ -96,14 +99,15 @@ impl Connector {
     }
 
     /// A store that the user names keeps its modes, since other users may share it.
-    fn open_embedded_store(&self) -> Result<Store> {
+    pub fn open_embedded_store(&self) -> Result<Store> {
         if self.settings.store.is_none() {
             state_directory::protect_default_store()?;
         }
         self.embedded_store()
     }
 
-    fn embedded_store(&self) -> Result<Store> {
+    /// Touches nothing.
+    pub fn embedded_store(&self) -> Result<Store> {
         if let Some(url) = &self.settings.store {
             return Ok(Store::at(url)?);
         }

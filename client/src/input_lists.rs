@@ -27,6 +27,10 @@ impl InputLists {
         Ok(self.read[&name].clone())
     }
 
+    pub fn get(&self, list: &BlobId) -> Option<&InputList> {
+        self.contents.get(list)
+    }
+
     pub async fn upload(&self, store: &Store) -> Result<()> {
         for (blob, list) in &self.contents {
             if store.blob(blob).stat().await?.is_none() {

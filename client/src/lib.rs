@@ -20,7 +20,7 @@ mod report;
 mod resume;
 mod session;
 mod standard_streams;
-mod state_directory;
+pub mod state_directory;
 mod step_summaries;
 mod submit;
 mod table;

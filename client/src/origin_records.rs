@@ -42,7 +42,7 @@ fn path(job: JobId) -> Result<PathBuf> {
     Ok(state_directory::records("origins")?.join(job.to_string()))
 }
 
-fn delete_old_records(directory: &Path) -> io::Result<()> {
+pub(crate) fn delete_old_records(directory: &Path) -> io::Result<()> {
     for record in fs::read_dir(directory)? {
         let record = record?;
         if record

@@ -32,7 +32,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub(crate) fn embedded(embedded: Embedded, store: Store) -> Self {
+    pub fn embedded(embedded: Embedded, store: Store) -> Self {
         Self { bus: embedded.bus, store, embedded: Some(embedded.capacity), store_id: None }
     }
 

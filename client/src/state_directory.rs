@@ -16,7 +16,7 @@ const OWNER_ONLY: u32 = 0o700;
 const GROUP_AND_OTHERS: u32 = 0o077;
 
 /// The default embedded store. Touches nothing.
-pub(crate) fn default_store() -> Result<PathBuf> {
+pub fn default_store() -> Result<PathBuf> {
     let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
     let state =
@@ -59,7 +59,7 @@ pub(crate) fn records(kind: &str) -> Result<PathBuf> {
     Ok(directory)
 }
 
-fn make_private(directory: &Path) -> io::Result<()> {
+pub fn make_private(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(directory)?;
     match fs::metadata(directory)?.mode() {
         mode if mode & GROUP_AND_OTHERS == 0 => Ok(()),

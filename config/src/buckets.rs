@@ -144,6 +144,12 @@ impl StorageAccess {
         Self { variables: variables.collect(), buckets: BTreeMap::new() }
     }
 
+    /// Where both have a variable or a bucket, that of `other` counts.
+    pub fn extend(&mut self, other: Self) {
+        self.variables.extend(other.variables);
+        self.buckets.extend(other.buckets);
+    }
+
     /// Whether a program of the first release, which knows only disks and one S3 account, can reach `url`.
     pub fn suits_first_release(&self, url: &str) -> bool {
         match url.split_once("://").filter(|_| !url.starts_with('/')) {

@@ -132,6 +132,12 @@ pub struct WorkerSettings {
     pub grace: Duration,
     /// Where health checks and metrics are served.
     pub http: Option<SocketAddr>,
+    /// Begins the worker's id, in place of the host's name.
+    #[serde(skip)]
+    pub name: Option<String>,
+    /// The memory that this process has been given by a scheduler, which may not enforce it.
+    #[serde(skip)]
+    pub memory_limit: Option<Size>,
 }
 
 impl Default for WorkerSettings {
@@ -144,6 +150,8 @@ impl Default for WorkerSettings {
             work_dir: None,
             grace: Duration::from_secs(8),
             http: None,
+            name: None,
+            memory_limit: None,
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::{interruptible, open_launcher};
 #[derive(Debug, clap::Args)]
 pub struct DebugArgs {
     /// The job's id, or a unique prefix of it
-    job: String,
+    pub job: String,
     /// Run the task once, on only these of its records or keys, and exit with 1 if it fails
     #[arg(long, value_name = "N|FIRST-LAST", value_parser = parse_records, conflicts_with = "json")]
     only: Option<Range<u64>>,

@@ -14,5 +14,5 @@ pub use host::{Host, arguments};
 pub use orphans::kill_descendants;
 pub use rustix::process::Pid;
 pub use signals::{STOP_SIGNALS, SignalWatch, catch_ignored_stop_signals, ignore_stop_signals, is_ignored};
-pub use system::{adopt_orphans, proportional_memory, resident_memory};
+pub use system::{adopt_orphans, end_with_parent, proportional_memory, resident_memory};
 pub use table::ProcessTable;

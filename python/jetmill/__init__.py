@@ -20,6 +20,7 @@ except FileNotFoundError:
 
 if TYPE_CHECKING:
     from jetmill._dataset import Dataset
+    from jetmill._executors import SSH, Slurm
     from jetmill._loops import iterate
     from jetmill._settings import configure
     from jetmill._sources import (
@@ -36,9 +37,11 @@ if TYPE_CHECKING:
     from jetmill._writes import Result, Write, run
 
 __all__ = [
+    "SSH",
     "Dataset",
     "JobError",
     "Result",
+    "Slurm",
     "Write",
     "configure",
     "from_items",
@@ -65,7 +68,8 @@ if not TYPE_CHECKING:
         """Every task process imports this package, and has no use for the half that builds jobs."""
         if name not in __all__:
             raise AttributeError(f"module 'jetmill' has no attribute {name!r}")
-        modules = (_import_module(f"jetmill.{it}") for it in ("_settings", "_writes", "_sources", "_loops"))
+        homes = "_executors", "_settings", "_writes", "_sources", "_loops"
+        modules = (_import_module(f"jetmill.{it}") for it in homes)
         return next(getattr(module, name) for module in modules if hasattr(module, name))
 
     def __dir__() -> list[str]:

@@ -186,10 +186,11 @@ class _Action:
             return None
         status = self.status_of(jobs[0]["id"])
         limits = [] if status["name"].endswith(resources) else self.job.limit_flags()
-        if status["state"] == "succeeded" or self.settings.on_cluster and not status["ended_at"]:
+        goes_on_by_itself = self.settings.on_cluster and not self.settings.own_cluster
+        if status["state"] == "succeeded" or goes_on_by_itself and not status["ended_at"]:
             status = self.client.follow("wait", status["id"])
         elif limits is not None and (status["resumable"] or not (status["ended_at"] or limits)):
-            status = self.client.follow("resume", status["id"], *limits)
+            status = self.client.resume(status["id"], limits)
         else:
             return None
         if status["state"] == "succeeded" and not self.outputs[0].url:

@@ -24,18 +24,19 @@ Status = dict[str, Any]
 
 _stores: dict[str, str] = {}
 
+# How `run --slurm` names a node that it has to do without.
+_UNUSED_NODE = "warning: no worker on "
+
 
 class Client:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.variables = os.environ | settings.variables
-        # An empty URL beats a cluster that the environment or `jetmill.toml` names.
-        self.place = [] if settings.on_cluster else ["--nats", ""]
         # What the command has advised for the last job that failed.
         self.how_to_resume = ""
 
     def ask(self, *arguments: str) -> str:
-        command = [*COMMAND, *arguments, *self.place]
+        command = [*COMMAND, *arguments, *self.settings.place]
         done = subprocess.run(
             command, env=self.variables, stdin=subprocess.DEVNULL, capture_output=True, check=False
         )
@@ -54,10 +55,13 @@ class Client:
         verb = "submit" if self.settings.on_cluster else "run"
         return self.follow(verb, os.fspath(job_file), "--from-script", *self.settings.flags)
 
+    def resume(self, job: str, limits: list[str]) -> Status:
+        return self.follow("resume", job, *limits, *(it for it in self.settings.flags if it == "--slurm"))
+
     def follow(self, *arguments: str) -> Status:
         """Runs a command that ends with its job, and returns the last status. An interrupt cancels the job."""
         variables = self.variables | {"JETMILL_STATUS_LINES": "1", "JETMILL_ENDS_WITH_STDIN": "1"}
-        command = [*COMMAND, *arguments, "--json", *([] if "--nats" in arguments else self.place)]
+        command = [*COMMAND, *arguments, "--json", *([] if "--nats" in arguments else self.settings.place)]
         status: Status = {}
         with (
             tempfile.TemporaryFile("w+", errors="replace") as log,
@@ -73,6 +77,9 @@ class Client:
             ) as process,
         ):
             assert process.stdout
+            cluster = self.settings.own_cluster
+            if cluster:
+                cluster.end_with_it(process)
             try:
                 for line in process.stdout:
                     progress.show(status := json.loads(line))
@@ -80,6 +87,12 @@ class Client:
             except BaseException:
                 self._cancel(process, status, log)
                 raise
+            if process.returncode and cluster and not cluster.is_running:
+                raise cluster.failure()
+            log.seek(0)
+            for line in log:
+                if line.startswith(_UNUSED_NODE):
+                    print(line, end="", file=sys.stderr)
             log.seek(0)
             if process.returncode and status.get("state") not in ("failed", "cancelled"):
                 raise _refusal(log.read())

@@ -38,4 +38,5 @@ def _end_with_stdin() -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(os.path.join(os.path.dirname(sys.executable), "jetmill")))
+    # A copy that `jetmill up --ssh` has made is started by a script of its own.
+    sys.exit(main(os.environ.get("JETMILL_BIN") or os.path.join(os.path.dirname(sys.executable), "jetmill")))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from jetmill._errors import JobError
+from jetmill._executors import Cluster, Executor
 
 StrPath = str | os.PathLike[str]
 
@@ -33,7 +35,7 @@ _script: dict[str, Any] = json.loads(SCRIPT_VARIABLES["JETMILL_SCRIPT_COMMAND"])
 
 def configure(
     *,
-    executor: str | None = _UNCHANGED,
+    executor: str | Executor | None = _UNCHANGED,
     cache: bool | None = _UNCHANGED,
     resume: bool | None = _UNCHANGED,
     files: StrPath | Iterable[StrPath] | None = _UNCHANGED,
@@ -62,7 +64,7 @@ def configure(
 ) -> None:
     """Changes the settings of later actions. Those left out stay as they are, and `None` restores a default.
 
-    - `executor`: the NATS URL of a cluster. By default jobs run on this machine.
+    - `executor`: `Slurm(...)`, `SSH(...)`, or the NATS URL of a cluster. By default jobs run on this machine.
     - `resume`: each action takes up the job that an earlier run of the script started for it.
     - `files`: files and folders that `side_file` finds in a task.
     - `requirements`: packages for tasks to install, or the path of a `requirements.txt` or a `uv.lock`.
@@ -77,8 +79,11 @@ def configure(
         given["files"] = [files] if isinstance(files, str | os.PathLike) else list(given["files"])
     if isinstance(given.get("task_timeout"), int | float):
         given["task_timeout"] = f"{given['task_timeout'] * 1000:.0f}ms"
-    if given.get("executor") is not None and "://" not in str(executor):
-        raise ValueError(f"executor= takes a NATS URL, such as 'nats://127.0.0.1:4222', not {executor!r}")
+    if not isinstance(given.get("executor"), Executor | None) and "://" not in str(executor):
+        raise ValueError(
+            "executor= takes a NATS URL, such as 'nats://127.0.0.1:4222', or jm.Slurm(...) or jm.SSH([...]), "
+            f"not {executor!r}"
+        )
     _configured.update(given)
 
 
@@ -92,6 +97,10 @@ class Settings:
     """From the command line that ran the script. They beat `options`."""
     variables: dict[str, str]
     """The environment of the `jetmill` command."""
+    place: list[str]
+    """The flags that lead every `jetmill` command to the right cluster, or to none."""
+    own_cluster: Cluster | None
+    """The cluster that the executor has started, whose jobs end with the script."""
 
     @staticmethod
     def capture() -> Settings:
@@ -99,12 +108,31 @@ class Settings:
         executor, verb = options.get("executor"), _script.get("verb")
         if executor and verb == "run":
             raise JobError("the script names a cluster, and `jetmill run` uses none: use `jetmill submit`")
-        if executor and verb == "submit" and _script["variables"].get("JETMILL_NATS", executor) != executor:
-            raise JobError("the script and `jetmill submit` name different clusters: leave one out")
+        if executor and verb == "submit":
+            named = _script["variables"].get("JETMILL_NATS", executor)
+            if named != executor or isinstance(executor, Executor):
+                raise JobError("the script and `jetmill submit` name different clusters: leave one out")
         variables = {_VARIABLES[name]: str(value) for name, value in options.items() if name in _VARIABLES}
-        variables |= {"JETMILL_NATS": executor} if executor else {}
+        variables |= {"JETMILL_NATS": executor} if isinstance(executor, str) else {}
         variables |= _script.get("variables", {})
-        return Settings(options, bool(executor) or verb == "submit", _script.get("flags", []), variables)
+        flags, on_cluster, cluster = _script.get("flags", []), bool(executor) or verb == "submit", None
+        if "--slurm" in flags:
+            options.setdefault("resume", True)
+
+        # An empty URL beats a cluster that the environment or `jetmill.toml` names.
+        place = [] if on_cluster else ["--nats", ""]
+        if isinstance(executor, Executor):
+            # Its workers are all of one pool.
+            options.pop("pool", None)
+            options.setdefault("shared_disk", executor.shares_disk)
+            sizes = {name: options.get(name) for name in ("slots", "memory", "gpus", "work_dir")}
+            cluster = executor._cluster(sizes, os.environ | variables | {"JETMILL_WORKER_POOL": "default"})
+            place = ["--connection-file", cluster.connection_file]
+        elif not executor and (up := _script.get("up")):
+            if notice := up.pop("notice", None):
+                print(notice, file=sys.stderr)
+            place = ["--connection-file", up["file"]]
+        return Settings(options, on_cluster, flags, variables, place, cluster)
 
     @property
     def skips_bad_records(self) -> bool:

@@ -68,6 +68,19 @@ def free_port():
         return server.getsockname()[1]
 
 
+def start_minio(start, directory, monkeypatch):
+    """It has the bucket `bucket`, and this process gets its credentials."""
+    port = free_port()
+    (directory / "minio/bucket").mkdir(parents=True)
+    settings = {"ROOT_USER": "jetmill", "ROOT_PASSWORD": "jetmill-test", "BROWSER": "off", "UPDATE": "off"}
+    variables = {f"MINIO_{name}": value for name, value in settings.items()}
+    start("minio", "server", "--address", f"127.0.0.1:{port}", directory / "minio", **variables)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "jetmill")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "jetmill-test")
+    return port
+
+
 class Cluster(contextlib.ExitStack):
     """NATS and a coordinator, with a store in MinIO or on disk."""
 
@@ -78,19 +91,8 @@ class Cluster(contextlib.ExitStack):
         self.start("nats-server", "-js", "-a", "127.0.0.1", "-p", port, "-sd", directory / "nats")
         self.url = f"nats://127.0.0.1:{port}"
         if in_minio:
-            store, port = "s3://bucket/store", free_port()
-            (directory / "minio/bucket").mkdir(parents=True)
-            settings = {
-                "ROOT_USER": "jetmill",
-                "ROOT_PASSWORD": "jetmill-test",
-                "BROWSER": "off",
-                "UPDATE": "off",
-            }
-            variables = {f"MINIO_{name}": value for name, value in settings.items()}
-            self.start("minio", "server", "--address", f"127.0.0.1:{port}", directory / "minio", **variables)
-            monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
-            monkeypatch.setenv("AWS_ACCESS_KEY_ID", "jetmill")
-            monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "jetmill-test")
+            store = "s3://bucket/store"
+            start_minio(self.start, directory, monkeypatch)
         http = f"127.0.0.1:{free_port()}"
         timeout = {"JETMILL_COORDINATOR_WORKER_TIMEOUT": "4s"}
         self.start(*COMMAND, "coordinator", "--nats", self.url, "--store", store, "--http", http, **timeout)

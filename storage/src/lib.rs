@@ -54,7 +54,7 @@ pub use part_buffer::LargeParts;
 pub use prefetch::{PREFETCHES, Prefetch, join_nearby};
 pub use reader::{Object, ObjectStream, ReadAhead};
 pub use runtime::block_on;
-pub use services::web::seal_url;
+pub use services::web::{seal_url, url_key};
 pub use services::{access, set_access};
 pub use shuffle_objects::{SegmentIndex, ShuffleLayout};
 pub use store::Store;

@@ -25,7 +25,7 @@ pub fn capacity(settings: &WorkerSettings) -> Result<Resources, WorkerError> {
 
     let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let limit = cgroup_limit(Path::new("/sys/fs/cgroup"), &membership).unwrap_or(u64::MAX);
-    let usable = Size(limit.min(physical_memory()));
+    let usable = Size(limit.min(physical_memory())).min(settings.memory_limit.unwrap_or(Size(u64::MAX)));
     let memory = settings.memory.unwrap_or(Size::mib((usable.0 >> 20) * DEFAULT_MEMORY_PERCENT / 100));
     if memory < MIN_TASK_MEMORY {
         return Err(WorkerError::Settings(format!(

@@ -7,6 +7,8 @@ use tokio_util::sync::CancellationToken;
 pub struct Control {
     /// Take nothing new, finish what the grace period allows, and hand back the rest.
     pub drain: CancellationToken,
+    /// Take nothing new, and finish what is running however long that takes. Draining implies it.
+    pub retire: CancellationToken,
     /// Hand everything back now.
     pub stop: CancellationToken,
     /// Whether tasks can reach the worker and run on it, or else why not.
@@ -16,6 +18,7 @@ pub struct Control {
 impl Default for Control {
     fn default() -> Self {
         let readiness = watch::Sender::new(Err("starting".into()));
-        Self { drain: CancellationToken::new(), stop: CancellationToken::new(), readiness }
+        let drain = CancellationToken::new();
+        Self { retire: drain.child_token(), drain, stop: CancellationToken::new(), readiness }
     }
 }

@@ -63,9 +63,10 @@ pub async fn run(bus: Arc<dyn Bus>, settings: WorkerSettings, control: Control) 
     let capacity = capacity(&settings)?;
     let (launcher, _work_dir) = Launcher::open(&settings)?;
 
-    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let name = settings.name.clone().unwrap_or_else(host);
     let worker = Arc::new(Worker {
-        id: WorkerId(format!("{host}-{:06x}", random_bits() >> 40).into()),
+        id: WorkerId(format!("{name}-{:06x}", random_bits() >> 40).into()),
         bus,
         launcher,
         devices: Devices::of(&settings)?,

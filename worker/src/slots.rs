@@ -143,7 +143,7 @@ impl Slots {
                     self.awaits_check = false;
                     self.send_heartbeat().await?;
                 }
-                () = self.control.drain.cancelled(), if !self.draining => {
+                () = self.control.retire.cancelled(), if !self.draining => {
                     tracing::info!(attempts = self.held.len(), grace = ?self.settings.grace, "draining");
                     self.draining = true;
                     self.send_heartbeat().await?;

@@ -60,6 +60,11 @@ struct Group {
 }
 
 impl CacheArgs {
+    /// The job that the command asks about, if any.
+    pub fn job(&self) -> Option<&str> {
+        if let Some(Action::Why { job }) = &self.action { Some(job) } else { None }
+    }
+
     pub async fn run(&self, session: &Session) -> Result<()> {
         session.check_store().await?;
         let cache = session.store().cache();

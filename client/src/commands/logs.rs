@@ -19,7 +19,7 @@ const GAP_END: &str = " bytes here]\n";
 #[derive(Debug, clap::Args)]
 pub struct LogsArgs {
     /// The job's id, or a unique prefix of it
-    job: String,
+    pub job: String,
     /// One task (s0-map-00012) or attempt (s0-map-00012-e1-a0) [default: the attempt that failed, or else all]
     #[arg(value_parser = parse_selection)]
     task: Option<Selection>,

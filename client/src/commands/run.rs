@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::interrupts::{INTERRUPTED, Interrupts};
 use crate::advice::command;
 use crate::progress::Progress;
+use crate::resume::rerun::{EarlierJob, Rerun};
 use crate::terminal::{print, print_json};
 use crate::{ClientError, Draft, Result, ResumeFlags, Session, delivery, note, report, standard_streams};
 
@@ -80,6 +81,32 @@ pub struct Launch {
 
 impl Launch {
     pub async fn submit(self, session: &Session, draft: Draft) -> Result<ExitCode> {
+        self.submit_new(session, draft, None).await
+    }
+
+    /// Like [`Self::submit`], unless an earlier run of the same command has left a job that can be continued.
+    pub async fn submit_or_continue(self, session: &Session, draft: Draft) -> Result<ExitCode> {
+        let rerun = Rerun::of(session.store(), &draft).await.map_err(ClientError::into_refusal)?;
+        let Some(rerun) = rerun else { return self.submit(session, draft).await };
+        let (job, code) = match rerun.earlier_job(session).await? {
+            Some(EarlierJob::Done(status)) => {
+                note!("{} has done this already", report::title(&status));
+                (status.id, report_ending(&status, self.json)?)
+            }
+            Some(EarlierJob::Unfinished(job, revision)) => {
+                note!("continuing job {job} from its finished tasks");
+                let resume = session.resume(job, revision.map(|revision| *revision));
+                (job, self.start(session, job, resume, Interrupts::listen()?).await?)
+            }
+            None => (draft.id, self.submit_new(session, draft, Some(&rerun)).await?),
+        };
+        if code == ExitCode::SUCCESS {
+            rerun.remember(session.store(), job, true).await?;
+        }
+        Ok(code)
+    }
+
+    async fn submit_new(self, session: &Session, draft: Draft, rerun: Option<&Rerun>) -> Result<ExitCode> {
         if self.json
             && !self.detach
             && standard_streams::writes_stdout(session.store(), draft.id, &draft.spec)
@@ -99,6 +126,9 @@ impl Launch {
             return Ok(INTERRUPTED.into());
         };
         outcome?;
+        if let Some(rerun) = rerun {
+            rerun.remember(session.store(), job, false).await?;
+        }
         self.start(session, job, session.start(job), interrupts).await
     }
 

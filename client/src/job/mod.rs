@@ -98,7 +98,7 @@ impl JobArgs {
         self.command_line.iter().any(|setting| setting.key == key)
     }
 
-    pub(crate) fn is_from_script(&self) -> bool {
+    pub fn is_from_script(&self) -> bool {
         self.has_flag("from-script")
     }
 

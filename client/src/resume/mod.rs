@@ -5,6 +5,7 @@
 
 mod limits;
 pub(crate) mod origin;
+pub(crate) mod rerun;
 mod script;
 mod update;
 
@@ -30,6 +31,13 @@ pub struct ResumeFlags {
 pub(crate) struct Revision {
     spec: JobSpec,
     update: Option<NewCode>,
+}
+
+impl Revision {
+    /// `None` if the two specs are the same.
+    fn between(stored: &JobSpec, spec: JobSpec, update: Option<NewCode>) -> Option<Self> {
+        (spec != *stored).then(|| Self { spec: JobSpec { revision: stored.revision + 1, ..spec }, update })
+    }
 }
 
 impl ResumeFlags {
@@ -59,8 +67,7 @@ impl ResumeFlags {
         }
         self.limits.apply(&mut spec, session.is_embedded());
         spec.validate()?;
-        Ok((spec != stored)
-            .then(|| Revision { spec: JobSpec { revision: stored.revision + 1, ..spec }, update }))
+        Ok(Revision::between(&stored, spec, update))
     }
 }
 

@@ -1,13 +1,22 @@
 //! What Linux tells and offers. A process that has gone, or may not be inspected, reads as `None`.
 
 use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use procfs::process::{Process, all_processes};
-use rustix::process::{Pid, getpid, set_child_subreaper};
+use rustix::process::{Pid, Signal, getpid, set_child_subreaper, set_parent_process_death_signal};
 
 /// Makes this process the parent of any descendant whose own parent ends, even one in another session.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(set_child_subreaper(Some(getpid()))?)
+}
+
+/// Has the child get SIGTERM when the thread that starts it ends, even by `kill -9`.
+#[expect(unsafe_code, reason = "no safe call runs code between fork and exec")]
+pub fn end_with_parent(child: &mut Command) {
+    // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
+    unsafe { child.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
 }
 
 /// The bytes of anonymous memory that a process holds. Pages shared since a fork count in full.

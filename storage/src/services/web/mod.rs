@@ -18,6 +18,7 @@ use reqwest::header::{CONTENT_LENGTH, IF_MATCH};
 use reqwest::{Method, StatusCode};
 
 use self::download::{Downloads, Source, content_range_total, header};
+pub use self::seal::url_key;
 pub use self::url::seal_url;
 pub use self::version::Version;
 use super::access::Variables;

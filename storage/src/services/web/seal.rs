@@ -20,21 +20,8 @@ pub struct UrlKey {
 }
 
 impl UrlKey {
-    /// The key in the settings, or else this user's own, which is made when it is first needed.
     pub fn load_or_create(variables: &Variables) -> Result<Self, String> {
-        if let Some(key) = Self::load(variables) {
-            return Ok(key);
-        }
-        let refusal =
-            |cause: String| format!("its credentials need a key to encrypt them: set {URL_KEY} ({cause})");
-        let file = own_file(variables).ok_or_else(|| refusal("there is no home directory".into()))?;
-        let key = create(&file).and_then(|()| fs::read_to_string(&file));
-        key.map(|key| Self::new(&key)).map_err(|error| refusal(format!("{}: {error}", file.display())))
-    }
-
-    fn load(variables: &Variables) -> Option<Self> {
-        let in_file = || fs::read_to_string(own_file(variables)?).ok();
-        variables.get(URL_KEY).map(str::to_owned).or_else(in_file).map(|key| Self::new(&key))
+        text_or_create(variables).map(|key| Self::new(&key))
     }
 
     fn new(text: &str) -> Self {
@@ -63,11 +50,34 @@ impl UrlKey {
                 key.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(origin), bytes);
             str::from_utf8(secret.ok()?).ok().map(str::to_owned)
         };
-        Self::load(variables).and_then(open).ok_or(format!(
+        text(variables).and_then(|key| open(Self::new(&key))).ok_or(format!(
             "this process lacks the key that the URL's credentials were encrypted with: give the client and every \
              worker the same {URL_KEY}"
         ))
     }
+}
+
+/// This process's key, to hand to workers that have no other way to learn it.
+pub fn url_key() -> Result<String, String> {
+    text_or_create(&Variables::of_process()).map(|key| key.trim().to_owned())
+}
+
+/// The key in the settings, or else this user's own.
+fn text(variables: &Variables) -> Option<String> {
+    let in_file = || fs::read_to_string(own_file(variables)?).ok();
+    variables.get(URL_KEY).map(str::to_owned).or_else(in_file)
+}
+
+/// The user's own key is made when it is first needed.
+fn text_or_create(variables: &Variables) -> Result<String, String> {
+    if let Some(key) = text(variables) {
+        return Ok(key);
+    }
+    let refusal =
+        |cause: String| format!("its credentials need a key to encrypt them: set {URL_KEY} ({cause})");
+    let file = own_file(variables).ok_or_else(|| refusal("there is no home directory".into()))?;
+    let key = create(&file).and_then(|()| fs::read_to_string(&file));
+    key.map_err(|error| refusal(format!("{}: {error}", file.display())))
 }
 
 /// Not in the state directory, which is the default store.
