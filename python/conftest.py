@@ -12,7 +12,7 @@ from jetmill import _settings
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch, doctest_namespace):
     for name in list(os.environ):
-        if name.startswith(("JETMILL_", "AWS_", "GOOGLE_", "AZURE_", "HF_TOKEN", "HF_ENDPOINT")):
+        if name.startswith(("JETMILL_", "AWS_", "GOOGLE_", "AZURE_", "HF_TOKEN", "HF_ENDPOINT", "SLURM")):
             monkeypatch.delenv(name)
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")

@@ -89,6 +89,19 @@ servers() {
     have minio || from_conda_forge minio minio-server=2025.01.20.14.49.07
 }
 
+# Only the programs are wanted. The tests start their own, where nothing else can reach them.
+cluster_tools() {
+    local service installed=()
+    for service in sshd=ssh munged=munge slurmctld=slurmctld slurmd=slurmd; do
+        have "${service%=*}" || installed+=("${service#*=}")
+    done
+    from_debian ssh=openssh-client sshd=openssh-server ip=iproute2 systemd-analyze=systemd \
+        munged=munge slurmctld=slurmctld slurmd=slurmd sbatch=slurm-client
+    if ((${#installed[@]})) && [[ -d /run/systemd/system ]]; then
+        as_root systemctl disable --now "${installed[@]}" || say "Debian may have started: ${installed[*]}"
+    fi
+}
+
 test_tools() {
     have cargo-nextest || from_conda_forge cargo-nextest cargo-nextest=0.9.132
     servers

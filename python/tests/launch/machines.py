@@ -42,7 +42,7 @@ SSHD_CONF = """
 ListenAddress 127.0.0.1:{port}
 HostKey {here}/key
 AuthorizedKeysFile {here}/key.pub
-AcceptEnv HOME TEST_HOST
+AcceptEnv XDG_CACHE_HOME TEST_HOST
 StrictModes no
 UsePAM no
 PidFile none
@@ -138,7 +138,7 @@ class Slurm(Daemons):
 
 
 class Ssh(Daemons):
-    """Each host has a home of its own. `down` refuses connections, and `closed` refuses tunnels."""
+    """Each host has a cache of its own. `down` refuses connections, and `closed` refuses tunnels."""
 
     def boot(self, monkeypatch):
         here = self.here
@@ -150,8 +150,8 @@ class Ssh(Daemons):
             wait_until(lambda port=port: is_listening(port))
         hosts = ["Host down\n    Port 1\nHost closed\n    Port 2223\n"]
         for host in [*HOSTS, "closed"]:
-            self.home(host).mkdir()
-            hosts.append(f'Host {host}\n    SetEnv HOME="{self.home(host)}" TEST_HOST={host}\n')
+            self.cache(host).mkdir()
+            hosts.append(f'Host {host}\n    SetEnv XDG_CACHE_HOME="{self.cache(host)}" TEST_HOST={host}\n')
         self.config = here / "config"
         self.config.write_text("".join(hosts) + SSH_CONF.format(here=here))
         # `ssh` finds its settings by the password database, whatever HOME says.
@@ -160,8 +160,8 @@ class Ssh(Daemons):
         monkeypatch.setenv("PATH", f"{here}:{os.environ['PATH']}")
         return self
 
-    def home(self, host):
-        return self.here / f"home of {host}"
+    def cache(self, host):
+        return self.here / f"cache of {host}"
 
 
 def processes_here():

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from pathlib import Path
 
+import pytest
 from harness import jetmill, jobs, last_job, run, wait_until
 from machines import NODES
 from scenario import (
@@ -94,10 +95,11 @@ def test_a_cancelled_worker_is_started_again(slurm):
     assert state == "COMPLETED" and "starting it again" in log, log
 
 
-def test_each_node_has_its_own_gpus(slurm):
+@pytest.mark.parametrize("gpus", ["--gpus=3", "--ntasks=4 --gpus-per-task=1", "--gres=gpu:2"])
+def test_a_worker_has_all_the_gpus_of_its_node(slurm, gpus):
     Path("in").write_text("a\n")
     command = f"{JETMILL} run --slurm --map 'printenv CUDA_VISIBLE_DEVICES' --input in --output out --task-gpus"
-    state, log = slurm.wait(slurm.sbatch("--nodes=2 --gpus=4", f"{command} 3; {command} 2"))
+    state, log = slurm.wait(slurm.sbatch(f"--nodes=2 {gpus}", f"{command} 3; {command} 2"))
     assert state == "COMPLETED" and "and this run has" in log and "no worker on" not in log, log
     assert Path("out/part-00000").read_text().strip() == "0,1"
 

@@ -73,8 +73,9 @@ def test_the_executor_keeps_its_workers_between_actions_and_gives_them_back(slur
         return os.environ["SLURM_JOB_ID"], os.environ["SLURM_CPUS_PER_TASK"]
 
     jm.configure(executor=jm.Slurm("--partition=main", max_workers=1, cpus_per_task=2), pool="other")
-    assert [jm.from_items([0]).map(place).collect() for _ in range(2)] == [[("1", "2")]] * 2
+    places = [jm.from_items([0]).map(place).collect() for _ in range(2)]
     jm.configure(executor=None)
+    assert places == [[(job, "2") for job in slurm.jobs()]] * 2
     assert slurm.active_jobs() == []
     assert_nothing_is_left(tmp_path / "state")
 

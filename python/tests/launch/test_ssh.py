@@ -46,12 +46,13 @@ def test_secrets_reach_a_host_and_no_command_line(ssh, up, monkeypatch):
 
     token = re.search(r"nats://(\w+)@", up.log())[1]
     assert [line for line in processes_here().values() if token in line or "jetmill-test" in line] == []
-    assert set(re.findall(r"(\S+):\d+ ", run("ss", "-Hltn").stdout)) == {"127.0.0.1"}
+    listeners = [line.split()[3] for line in run("ss", "-Hltn").stdout.splitlines()]
+    assert listeners and all(address.startswith(("127.", "[::1]")) for address in listeners), listeners
 
 
 def test_a_worker_reconnects_and_ends_with_a_killed_cluster(ssh, up):
     up.launch("--ssh=alpha", "--no-local-worker")
-    (copy,) = ssh.home("alpha").glob(".cache/jetmill/programs/*/jetmill")
+    (copy,) = ssh.cache("alpha").glob("jetmill/programs/*/jetmill")
     before = copy.stat().st_ino, workers()[0]["id"]
     (link,) = [pid for pid, line in processes_here().items() if " -R " in line]
     os.kill(link, signal.SIGKILL)
