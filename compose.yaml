@@ -1,4 +1,4 @@
-# A cluster on one machine; see docs/how-to/containers.md.
+# A cluster on one machine. It needs Compose 2 or later; see docs/how-to/containers.md.
 #
 #     docker compose up --detach --wait --scale worker=4
 #     . deploy/compose.env

@@ -54,7 +54,7 @@ fn from_a_git_url() {
 #[test]
 #[ignore = "compiles the job library; scripts/test runs it"]
 fn a_new_crate_follows_the_docs() {
-    let docs = fs::read_to_string(repository("docs/reference/rust-jobs.md")).unwrap();
+    let docs = fs::read_to_string(repository("docs/how-to/rust-job.md")).unwrap();
     let first_block =
         |language| docs.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0;
     let sandbox = Sandbox::new();
