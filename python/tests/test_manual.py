@@ -38,7 +38,9 @@ def as_shell(page):
     ],
 )
 def test_every_block_runs(page, until, expected, tmp_path):
-    shutil.copytree(ROOT / "samples", "samples")
+    # Readers work in a checkout, so a block must not take `docs` for its output.
+    for folder in ("samples", "docs"):
+        shutil.copytree(ROOT / folder, folder)
     (tmp_path / "bin").mkdir()
     for name, command in {"jetmill": COMMAND, "python": [sys.executable]}.items():
         (tmp_path / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
