@@ -90,9 +90,7 @@ class Client:
             if process.returncode and cluster and not cluster.is_running:
                 raise cluster.failure()
             log.seek(0)
-            for line in log:
-                if line.startswith(_UNUSED_NODE):
-                    print(line, end="", file=sys.stderr)
+            print(*(it for it in log if it.startswith(_UNUSED_NODE)), sep="", end="", file=sys.stderr)
             log.seek(0)
             if process.returncode and status.get("state") not in ("failed", "cancelled"):
                 raise _refusal(log.read())

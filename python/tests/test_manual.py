@@ -14,13 +14,19 @@ from harness import ROOT, free_port
 
 from jetmill._command import COMMAND
 
+IN_ANOTHER_TERMINAL = r"""\g<0> 2> up.log &
+trap "kill $! && wait $!" EXIT
+until grep -qs 'the cluster is up' up.log; do kill -0 $!; sleep 0.05; done"""
+
 
 def as_shell(page):
     """A block of Python whose first line names a file is saved there. Any other is run."""
     for language, block in re.findall(r"^```(python|sh)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
         if language == "sh":
             # The wheel has a test of its own.
-            yield re.sub(r"(?m)^pip install .*$", "", block)
+            yield re.sub(
+                r"(?m)^jetmill up .*$", IN_ANOTHER_TERMINAL, re.sub(r"(?m)^pip install .*$", "", block)
+            )
         else:
             name = re.match(r"# (\w+\.py)\n", block)
             yield f"{f'cat > {name[1]}' if name else 'python -'} << 'END'\n{block}END"
@@ -50,7 +56,7 @@ def test_every_block_runs(page, until, expected, tmp_path):
     variables = {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}", "TMPDIR": str(tmp_path)}
     variables["JETMILL_COORDINATOR_HTTP"] = f"127.0.0.1:{free_port()}"
     with Path("log").open("w") as log:
-        command = ["bash", "-ec", "\n".join([*blocks, "exit"]).replace("4222", str(free_port()))]
+        command = ["bash", "-ec", "\n".join([*blocks, "exit"])]
         shell = subprocess.Popen(command, env=os.environ | variables, stdout=log, stderr=log, process_group=0)
         os.waitid(os.P_PID, shell.pid, os.WEXITED | os.WNOWAIT)
     # Ends the servers that a failed block has left.

@@ -1,7 +1,6 @@
 //! The clusters that jetmill starts by itself: that of `up`, and that of `run --slurm`.
 
 pub mod allocation;
-mod flags;
 pub mod managed_worker;
 pub mod up;
 
@@ -15,7 +14,6 @@ use jetmill_launch::{Connection, Jetmill, Listen, Machine, NatsServer, STDIN, ke
 use jetmill_storage::Store;
 use tokio::sync::{oneshot, watch};
 
-pub use self::flags::UpFlags;
 use crate::cli::GlobalFlags;
 use crate::engine::Engine;
 use crate::startup::wait_for_nats;

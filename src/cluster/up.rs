@@ -15,8 +15,8 @@ use jetmill_launch::{ClusterDirectory, Connection, ThisMachine, host_name, keep_
 use jetmill_protocol::Request;
 use jetmill_storage::Store;
 
-use super::{UpFlags, connect, jetmill, piped_worker, start_nats, start_workers};
-use crate::cli::GlobalFlags;
+use super::{connect, jetmill, piped_worker, start_nats, start_workers};
+use crate::cli::{GlobalFlags, UpFlags};
 use crate::engine::Engine;
 use crate::{refusal, servers};
 

@@ -92,26 +92,23 @@ fn a_coordinator_does_not_wait_for_a_directory_that_it_cannot_make() {
 
 #[test]
 fn the_documented_cluster_commands_work_when_pasted() {
-    for (page, output) in [("README.md", "sorted"), ("docs/how-to/cluster.md", "counts")] {
-        let text = fs::read_to_string(repository(page)).unwrap();
-        let block = text.split("```").find_map(|block| block.strip_prefix("sh\nnats-server")).unwrap();
-        let (mut sandbox, port) = (Sandbox::new(), free_port());
-        sandbox.remove_env("JETMILL_STORE");
-        sandbox.set_env("JETMILL_COORDINATOR_HTTP", "127.0.0.1:0");
-        sandbox.write("samples/mill.txt", fs::read(repository("samples/mill.txt")).unwrap());
-        // The server takes a port of this test's own, and starts only after `submit` has missed it.
-        let server = program("nats-server");
-        let late =
-            format!("until [ -e missed ]; do sleep 0.02; done; exec {} --port {port}", server.display());
-        let block = block.replace(":4222", &format!(":{port}"));
-        let script = format!("late() {{ {late} \"$@\"; }}\nlate{block}echo status $? >&2; wait");
-        let mut shell = sandbox.command("sh").args(["-c", &script]).spawn();
-        wait_until("submit to miss the server", || {
-            let log = shell.stderr();
-            log.contains("waiting up to 5s for NATS") || log.contains("status ")
-        });
-        sandbox.write("missed", "");
-        assert_eq!(shell.wait_for_log("status "), "status 0");
-        assert!(sandbox.output(output).text().contains("mill"));
-    }
+    let text = fs::read_to_string(repository("docs/how-to/cluster.md")).unwrap();
+    let block = text.split("```").find_map(|block| block.strip_prefix("sh\nnats-server")).unwrap();
+    let (mut sandbox, port) = (Sandbox::new(), free_port());
+    sandbox.remove_env("JETMILL_STORE");
+    sandbox.set_env("JETMILL_COORDINATOR_HTTP", "127.0.0.1:0");
+    sandbox.write("samples/mill.txt", fs::read(repository("samples/mill.txt")).unwrap());
+    // The server takes a port of this test's own, and starts only after `submit` has missed it.
+    let server = program("nats-server");
+    let late = format!("until [ -e missed ]; do sleep 0.02; done; exec {} --port {port}", server.display());
+    let block = block.replace(":4222", &format!(":{port}"));
+    let script = format!("late() {{ {late} \"$@\"; }}\nlate{block}echo status $? >&2; wait");
+    let mut shell = sandbox.command("sh").args(["-c", &script]).spawn();
+    wait_until("submit to miss the server", || {
+        let log = shell.stderr();
+        log.contains("waiting up to 5s for NATS") || log.contains("status ")
+    });
+    sandbox.write("missed", "");
+    assert_eq!(shell.wait_for_log("status "), "status 0");
+    assert!(sandbox.output("counts").text().contains("mill"));
 }

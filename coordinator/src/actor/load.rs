@@ -49,7 +49,9 @@ async fn try_load(shared: &Arc<Shared>, job: JobId, intent: Intent) -> Result<Lo
     }
     let elsewhere = |place: &str| StorageError::Refused(format!("job {job} is running {place}"));
     if let Some(name) = cluster?.filter(|name| shared.mode != Mode::Cluster(name.clone())) {
-        return Err(elsewhere(&format!("on a cluster: name it with --nats and --cluster {name}")));
+        return Err(elsewhere(&format!(
+            "on a cluster: name it with --nats and --cluster {name} or, if `jetmill up` ran it and has stopped, start that again"
+        )));
     }
     let guard = match shared.mode {
         Mode::Cluster(_) if is_guarded(shared, job) => return Err(elsewhere("in a `jetmill run` process")),

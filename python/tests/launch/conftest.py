@@ -1,4 +1,4 @@
-"""These tests start Slurm and sshd in a network of their own, which only root can do."""
+"""These tests start Slurm and sshd in a network of their own, or act as several users, which only root can do."""
 
 import os
 

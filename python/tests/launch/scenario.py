@@ -1,14 +1,16 @@
 """A job that says where its tasks run, and that can be held halfway; and a `jetmill up` to run it on."""
 
 import json
+import os
 import shlex
 from pathlib import Path
 
-from harness import jetmill, run, wait_until, write_script
+from harness import ROOT, jetmill, run, wait_until, write_script
 from machines import Daemons, processes_here
 
 from jetmill._command import COMMAND
 
+EXECUTABLE = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/jetmill"
 JETMILL = shlex.join(COMMAND)
 TASKS = 24
 
@@ -64,7 +66,9 @@ def workers():
 
 
 def cluster_processes():
-    return [line for line in processes_here().values() if "nats-server" in line or "--connection-file" in line]
+    return [
+        line for line in processes_here().values() if "nats-server" in line or "--connection-file" in line
+    ]
 
 
 def assert_nothing_is_left(state):

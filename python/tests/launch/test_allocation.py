@@ -30,7 +30,9 @@ def write_command():
         until [ $task -lt {FINISHED} ] || [ -e "{Path.cwd()}/gate" ]; do sleep 0.05; done
         cat
     """)
-    return f"{JETMILL} run --slurm --map 'sh map' --file map --no-packing --no-backups --input in --output out"
+    return (
+        f"{JETMILL} run --slurm --map 'sh map' --file map --no-packing --no-backups --input in --output out"
+    )
 
 
 def time_out(slurm, job):
@@ -98,7 +100,9 @@ def test_a_cancelled_worker_is_started_again(slurm):
 @pytest.mark.parametrize("gpus", ["--gpus=3", "--ntasks=4 --gpus-per-task=1", "--gres=gpu:2"])
 def test_a_worker_has_all_the_gpus_of_its_node(slurm, gpus):
     Path("in").write_text("a\n")
-    command = f"{JETMILL} run --slurm --map 'printenv CUDA_VISIBLE_DEVICES' --input in --output out --task-gpus"
+    command = (
+        f"{JETMILL} run --slurm --map 'printenv CUDA_VISIBLE_DEVICES' --input in --output out --task-gpus"
+    )
     state, log = slurm.wait(slurm.sbatch(f"--nodes=2 {gpus}", f"{command} 3; {command} 2"))
     assert state == "COMPLETED" and "and this run has" in log and "no worker on" not in log, log
     assert Path("out/part-00000").read_text().strip() == "0,1"

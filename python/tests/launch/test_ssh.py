@@ -9,9 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import ROOT, jetmill, run, start_minio, wait_until
+from harness import jetmill, run, start_minio, wait_until
 from machines import HOSTS, processes_here
 from scenario import (
+    EXECUTABLE,
     assert_nothing_is_left,
     assert_same_as_local,
     cluster_processes,
@@ -22,8 +23,6 @@ from scenario import (
 )
 
 import jetmill as jm
-
-EXECUTABLE = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/jetmill"
 
 
 def test_the_executor_uses_every_host(ssh, up, tmp_path):
@@ -40,7 +39,7 @@ def test_secrets_reach_a_host_and_no_command_line(ssh, up, monkeypatch):
     wait_until(lambda: subprocess.call(["curl", "-sf", f"http://127.0.0.1:{port}/minio/health/cluster"]) == 0)
     up.launch("--ssh=alpha", "--no-local-worker", "--store=s3://bucket/store", command=[EXECUTABLE])
     Path("in").write_text("a\n")
-    mapper = "echo $TEST_HOST $AWS_ACCESS_KEY_ID $JETMILL_NATS_TOKEN; $JETMILL_BIN --version"
+    mapper = 'echo $TEST_HOST $AWS_ACCESS_KEY_ID $JETMILL_NATS_TOKEN; "$JETMILL_BIN" --version'
     output = jetmill("submit", "--map", mapper, "--reducers=0", "--input=in", "--output=-").stdout
     assert output.split()[:3] == ["alpha", "jetmill", "jetmill"]
 

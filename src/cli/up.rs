@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, value_parser};
 use jetmill_launch::Listen;
 
-use crate::cli::{CapacityFlags, address};
+use super::{CapacityFlags, address};
 
 #[derive(Args)]
 pub struct UpFlags {

@@ -1,5 +1,7 @@
 //! The command line, and the settings that its flags override.
 
+mod up;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -16,7 +18,7 @@ use jetmill_debug::DebugArgs;
 use jetmill_launch::Connection;
 use tracing::level_filters::LevelFilter;
 
-use crate::cluster::UpFlags;
+pub use self::up::UpFlags;
 
 /// MapReduce as one binary, on a laptop or on disposable workers
 #[derive(Parser)]
@@ -59,7 +61,7 @@ pub struct GlobalFlags {
     /// text or json [env: JETMILL_LOG_FORMAT]
     #[arg(long, global = true, value_name = "FORMAT")]
     log_format: Option<LogFormat>,
-    /// error, warn, info or debug [env: JETMILL_LOG_LEVEL]
+    /// off, error, warn, info, debug or trace [env: JETMILL_LOG_LEVEL]
     #[arg(long, global = true, value_name = "LEVEL", env = "JETMILL_LOG_LEVEL", hide_env = true)]
     pub log_level: Option<LevelFilter>,
     /// Join the cluster that this file describes, or stdin. jetmill gives it to the processes that it starts
