@@ -18,8 +18,8 @@ use crate::{LaunchError, Result, host_name};
 
 const PROGRAM: &str = "nats-server";
 const NOT_INSTALLED: &str = "a cluster needs nats-server 2.9 or later, and there is none on PATH. \
-     Install it with `apt install nats-server` (which puts it in /usr/sbin), `brew install nats-server` or \
-     `conda install -c conda-forge nats-server`, or download the one executable from https://nats.io/download";
+     Install it with `apt install nats-server` (which puts it in /usr/sbin) or `brew install nats-server`, \
+     or download the one executable from https://nats.io/download";
 const CONFIG: &str = "nats.conf";
 const LOG: &str = "nats.log";
 const START_POLL: Duration = Duration::from_millis(10);

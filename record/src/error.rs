@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use jetmill_protocol::Remedy;
+use jetmill_protocol::{DecodeError, Remedy};
 use jetmill_storage::StorageError;
 
 /// A result whose error ends the attempt.
@@ -157,6 +157,8 @@ fn meaning_of(error: &(dyn std::error::Error + 'static)) -> (ErrorKind, Option<R
     match causes.clone().find_map(|error| error.downcast_ref()) {
         None => (ErrorKind::Transient, None),
         Some(StorageError::Refused(_)) => (ErrorKind::Refused, None),
+        // During an upgrade, a newer worker can read it.
+        Some(StorageError::Unreadable { cause: DecodeError::TooNew { .. }, .. }) => (ErrorKind::Worker, None),
         Some(StorageError::Changed(_) | StorageError::Unreadable { .. }) => {
             (ErrorKind::Permanent, Some(Remedy::RunAgain))
         }
@@ -173,5 +175,24 @@ impl fmt::Display for Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jetmill_storage::Location;
+
+    use super::*;
+
+    #[test]
+    fn a_format_that_is_too_new_is_the_workers_fault_and_not_the_jobs() {
+        let meaning =
+            |cause| meaning_of(&StorageError::Unreadable { location: Location::Disk("plan".into()), cause });
+        assert_eq!(
+            meaning(DecodeError::TooNew { name: "plan", found: 9, supported: 2 }),
+            (ErrorKind::Worker, None)
+        );
+        let malformed = DecodeError::Malformed { name: "plan", cause: String::new() };
+        assert_eq!(meaning(malformed), (ErrorKind::Permanent, Some(Remedy::RunAgain)));
     }
 }

@@ -2,9 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use super::uploads::{PARTS, assert_finished, job, stalling};
-use super::{visible, write_old_output};
-use crate::cli::job_of;
+use super::uploads::{PARTS, assert_finished, assert_losses_are_all_found_first, job, stalling};
+use super::write_old_output;
 use crate::harness::*;
 use crate::s3::faults::{self, Fault};
 
@@ -27,27 +26,12 @@ fn delete_hidden_parts(sandbox: &Sandbox) {
 #[test]
 fn lost_objects_are_all_found_before_the_old_output_is_touched() {
     let sandbox = Sandbox::on(Backend::MinioCopying);
-    let ((job, expected), old) = (job(&sandbox), write_old_output(&sandbox, &sandbox.url("out")));
-    let (endpoint, inspections) =
-        stalling(&sandbox, |head| head.starts_with("head ") && is_about_a_hidden_part(head));
-    let mut run = sandbox.jetmill("run").line(job).env("AWS_ENDPOINT_URL", endpoint).spawn();
-    let job = job_of(&mut run);
-    wait_for("the commit to begin", || inspections.try_recv().ok());
-    run.kill();
-    delete_hidden_parts(&sandbox);
-
-    // No task can store its part, so none finishes. All of them start only if all losses were found at once.
-    let (endpoint, writes) =
-        stalling(&sandbox, |head| head.starts_with("put ") && is_about_a_hidden_part(head));
-    let resume = sandbox.jetmill(format!("resume {job} --slots {PARTS} --memory 8GiB"));
-    let mut resume = resume.env("AWS_ENDPOINT_URL", endpoint).spawn();
-    (0..PARTS).for_each(|_| wait_for("a task to run again", || writes.try_recv().ok()));
-    assert_eq!(visible(&sandbox, &sandbox.url("out")), Some(old));
-    resume.kill();
-
-    sandbox.jetmill(format!("resume {job}")).succeeds();
-    assert_eq!(sandbox.output(sandbox.url("out")), expected);
-    sandbox.assert_no_leftovers(&sandbox.url("out"));
+    assert_losses_are_all_found_first(
+        &sandbox,
+        |head| head.starts_with("head ") && is_about_a_hidden_part(head),
+        || delete_hidden_parts(&sandbox),
+        |head| head.starts_with("put ") && is_about_a_hidden_part(head),
+    );
 }
 
 #[test]

@@ -45,29 +45,45 @@ pub(super) fn assert_finished(sandbox: &Sandbox, status: &Value, reduce_attempts
     sandbox.assert_no_leftovers(&sandbox.url("out"));
 }
 
+/// Kills a run when its commit `inspects` a staged part, has `lose` take the parts, and resumes the job. `stages`
+/// picks the request with which a task stores its part.
+pub(super) fn assert_losses_are_all_found_first(
+    sandbox: &Sandbox,
+    inspects: fn(&str) -> bool,
+    lose: impl Fn(),
+    stages: fn(&str) -> bool,
+) {
+    let ((job, expected), old) = (job(sandbox), write_old_output(sandbox, &sandbox.url("out")));
+    let (endpoint, inspections) = stalling(sandbox, inspects);
+    let mut run = sandbox.jetmill("run").line(job).env("AWS_ENDPOINT_URL", endpoint).spawn();
+    let job = job_of(&mut run);
+    wait_for("the commit to begin", || inspections.try_recv().ok());
+    run.kill();
+    lose();
+
+    // No task can store its part, so none finishes. All of them start only if all losses were found at once.
+    let (endpoint, writes) = stalling(sandbox, stages);
+    let resume = sandbox.jetmill(format!("resume {job} --slots {PARTS} --memory 8GiB"));
+    let mut resume = resume.env("AWS_ENDPOINT_URL", endpoint).spawn();
+    (0..PARTS).for_each(|_| wait_for("a task to run again", || writes.try_recv().ok()));
+    assert_eq!(visible(sandbox, &sandbox.url("out")), Some(old));
+    resume.kill();
+
+    sandbox.jetmill(format!("resume {job}")).succeeds();
+    assert_eq!(sandbox.output(sandbox.url("out")), expected);
+    sandbox.assert_no_leftovers(&sandbox.url("out"));
+}
+
 #[test]
 fn lost_uploads_are_all_found_before_the_old_output_is_touched() {
     for lose in [Minio::expire_uploads, Minio::damage_uploads] {
         let sandbox = Sandbox::on(Backend::Minio);
-        let ((job, expected), old) = (job(&sandbox), write_old_output(&sandbox, &sandbox.url("out")));
-        let (endpoint, inspections) = stalling(&sandbox, is_inspection);
-        let mut run = sandbox.jetmill("run").line(job).env("AWS_ENDPOINT_URL", endpoint).spawn();
-        let job = job_of(&mut run);
-        wait_for("the commit to begin", || inspections.try_recv().ok());
-        run.kill();
-        lose(sandbox.minio());
-
-        // No task can store its part, so none finishes. All of them start only if all losses were found at once.
-        let (endpoint, uploads) = stalling(&sandbox, |head| head.contains("?uploads"));
-        let resume = sandbox.jetmill(format!("resume {job} --slots {PARTS} --memory 8GiB"));
-        let mut resume = resume.env("AWS_ENDPOINT_URL", endpoint).spawn();
-        (0..PARTS).for_each(|_| wait_for("a task to run again", || uploads.try_recv().ok()));
-        assert_eq!(visible(&sandbox, &sandbox.url("out")), Some(old));
-        resume.kill();
-
-        sandbox.jetmill(format!("resume {job}")).succeeds();
-        assert_eq!(sandbox.output(sandbox.url("out")), expected);
-        sandbox.assert_no_leftovers(&sandbox.url("out"));
+        assert_losses_are_all_found_first(
+            &sandbox,
+            is_inspection,
+            || lose(sandbox.minio()),
+            |head| head.contains("?uploads"),
+        );
     }
 }
 
