@@ -22,7 +22,7 @@ use crate::{ClientError, Connector, Result, delivery, note, origin_records};
 #[derive(Debug, clap::Args)]
 pub struct DeleteArgs {
     /// The job's id, or a unique prefix of it
-    job: String,
+    pub job: String,
 }
 
 impl DeleteArgs {
