@@ -24,6 +24,8 @@ pub enum Obstacle {
     /// A command has waited for the job lately, and may be fetching or printing its output.
     Awaited,
     ReadBy(JobId),
+    /// Its journal grew between the plan and the seal.
+    Overtaken,
 }
 
 impl fmt::Display for Obstacle {
@@ -31,6 +33,7 @@ impl fmt::Display for Obstacle {
         match self {
             Self::Running => f.write_str("it is running"),
             Self::RunningOnCluster(name) => write!(f, "it is running on the cluster `{name}`"),
+            Self::Overtaken => f.write_str("another process has just resumed or deleted it"),
             Self::Awaited => f.write_str("a command may still be fetching its output"),
             Self::ReadBy(reader) => write!(f, "job {reader} reads its output, and has not finished"),
         }
@@ -59,34 +62,23 @@ enum Stage {
     FencesExpired,
 }
 
-/// What the spec and the journal say.
-#[derive(Default)]
-struct Replayed {
-    /// `None` if no coordinator ever took the job up.
-    history: Option<JobHistory>,
-    epoch_starts: Vec<u64>,
-}
-
 impl Deletion {
     /// Changes nothing. `None` if the store has nothing of the job to delete.
     pub async fn plan(store: &Store, job: JobId) -> Result<std::result::Result<Option<Self>, Obstacle>> {
         let (journal, spec, history) = (Journal::new(store, job), store.spec(job), store.history(job));
         let (seal, spec) = try_join!(journal.find_seal(), spec.get_decoded::<JobSpec>())?;
-        let replayed =
-            if seal.is_none() { Replayed::read(store, job, &journal).await? } else { <_>::default() };
         let recorded: Option<JobStatus> = history.get_decoded().await?;
-        if seal.is_none() {
-            if spec.is_none() && !store.has_only_own_names(job).await? {
-                return Ok(Ok(None));
+        let (stage, history) = match seal {
+            Some(seal) if Timestamp::now().since(seal.written) < KEEP_FENCES => (Stage::Sealed(seal), None),
+            Some(_) => (Stage::FencesExpired, None),
+            None if spec.is_none() && !store.looks_like_remains(job).await? => return Ok(Ok(None)),
+            None => {
+                let (history, epoch_starts) = replay(store, job, &journal).await?;
+                if let Some(obstacle) = obstacle(store, job, history.as_ref(), recorded.as_ref()).await? {
+                    return Ok(Err(obstacle));
+                }
+                (Stage::Unsealed(journal.fences(&epoch_starts).await), history)
             }
-            if let Some(obstacle) = replayed.obstacle(store, job, recorded.as_ref()).await? {
-                return Ok(Err(obstacle));
-            }
-        }
-        let stage = match seal {
-            None => Stage::Unsealed(journal.fences(&replayed.epoch_starts).await),
-            Some(seal) if Timestamp::now().since(seal.written) < KEEP_FENCES => Stage::Sealed(seal),
-            Some(_) => Stage::FencesExpired,
         };
         // A job that has ended for good has let go of its outputs, so they are not even looked at.
         let has_let_go = recorded.as_ref().is_some_and(JobStatus::is_final);
@@ -104,14 +96,14 @@ impl Deletion {
         if files.is_empty() && matches!(stage, Stage::Sealed(_)) {
             return Ok(Ok(None));
         }
-        let (subject, idle_since) = match &replayed.history {
+        let (subject, idle_since) = match &history {
             Some(history) => {
                 let ended_at = history.ending.as_ref().map_or(history.last_record_at, |(at, _)| *at);
                 (describe(store, history, &files), ended_at)
             }
             None => (Subject::Remains(job), last_write),
         };
-        let has_succeeded = replayed.history.as_ref().is_some_and(JobHistory::has_succeeded);
+        let has_succeeded = history.as_ref().is_some_and(JobHistory::has_succeeded);
         let marker = files.iter().find(|file| has_succeeded && file.location == store.awaited_marker(job));
         let awaited_at = marker.map(|marker| marker.modified);
         let item = Item { subject, bytes: files.iter().map(|file| file.size).sum() };
@@ -162,47 +154,46 @@ impl Deletion {
     }
 }
 
-impl Replayed {
-    async fn read(store: &Store, job: JobId, journal: &Journal) -> Result<Self> {
-        let mut history = Replay::begin(store, job).await?.map(|replay| replay.history);
-        let (mut epoch_starts, mut number) = (Vec::new(), 0);
-        let replay = |batch: Batch| {
-            if batch.records.iter().any(|(_, record)| matches!(record, Record::TakenUp { .. })) {
-                epoch_starts.push(number);
-            }
-            number += 1;
-            history.iter_mut().for_each(|history| history.replay(&batch));
-        };
-        journal.catch_up(replay).await?;
-        Ok(Self { history: history.filter(|history| history.epoch > 0), epoch_starts })
-    }
-
-    /// This need not be the last word: if the job is taken up later, the seal fails.
-    async fn obstacle(
-        &self,
-        store: &Store,
-        job: JobId,
-        recorded: Option<&JobStatus>,
-    ) -> Result<Option<Obstacle>> {
-        let guard = RunGuard::is_held(store, job);
-        let Some(history) = &self.history else {
-            return Ok((guard == Some(true)).then_some(Obstacle::Running));
-        };
-        if let Some(cluster) = store.cluster_of(job).await? {
-            return Ok(Some(Obstacle::RunningOnCluster(cluster)));
+/// The job's history, if a coordinator ever took it up, and the number of the first entry of each epoch.
+async fn replay(store: &Store, job: JobId, journal: &Journal) -> Result<(Option<JobHistory>, Vec<u64>)> {
+    let mut history = Replay::begin(store, job).await?.map(|replay| replay.history);
+    let (mut epoch_starts, mut number) = (Vec::new(), 0);
+    let apply = |batch: Batch| {
+        if batch.records.iter().any(|(_, record)| matches!(record, Record::TakenUp { .. })) {
+            epoch_starts.push(number);
         }
-        // The history is written last, once the coordinator has cleaned up after an ending or an expiry.
-        let is_current =
-            |status: &JobStatus| status.state.has_ended() && status.resumable == history.needs_work_area();
-        let has_ended = history.ending.is_some() && recorded.is_some_and(is_current);
-        Ok(match guard {
-            Some(true) if has_ended => Some(Obstacle::Awaited),
-            Some(true) => Some(Obstacle::Running),
-            // Another machine may be running it.
-            None if !has_ended => Some(Obstacle::Running),
-            _ => None,
-        })
+        number += 1;
+        history.iter_mut().for_each(|history| history.replay(&batch));
+    };
+    journal.catch_up(apply).await?;
+    Ok((history.filter(|history| history.epoch > 0), epoch_starts))
+}
+
+/// This need not be the last word: if the job is taken up later, the seal fails.
+async fn obstacle(
+    store: &Store,
+    job: JobId,
+    history: Option<&JobHistory>,
+    recorded: Option<&JobStatus>,
+) -> Result<Option<Obstacle>> {
+    let guard = RunGuard::is_held(store, job);
+    let Some(history) = history else {
+        return Ok((guard == Some(true)).then_some(Obstacle::Running));
+    };
+    if let Some(cluster) = store.cluster_of(job).await? {
+        return Ok(Some(Obstacle::RunningOnCluster(cluster)));
     }
+    // The history is written last, once the coordinator has cleaned up after an ending or an expiry.
+    let is_current =
+        |status: &JobStatus| status.state.has_ended() && status.resumable == history.needs_work_area();
+    let has_ended = history.ending.is_some() && recorded.is_some_and(is_current);
+    Ok(match guard {
+        Some(true) if has_ended => Some(Obstacle::Awaited),
+        Some(true) => Some(Obstacle::Running),
+        // Another machine may be running it.
+        None if !has_ended => Some(Obstacle::Running),
+        _ => None,
+    })
 }
 
 /// Leaves out those in the store, which go with the job's other files.

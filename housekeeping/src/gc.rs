@@ -67,7 +67,7 @@ impl<'a> Gc<'a> {
         let collect = |job| async move {
             match self.collect_job(store, job, readers).await {
                 Ok(is_deleted) => return is_deleted.then_some(job),
-                Err(StorageError::Fenced) => (self.observe)(Event::Kept(job, &Obstacle::Running)),
+                Err(StorageError::Fenced) => (self.observe)(Event::Kept(job, &Obstacle::Overtaken)),
                 // Another process is deleting the same job.
                 Err(StorageError::NoSuchJob(_) | StorageError::NotFound(_)) => {}
                 Err(error) => self.fail(&error),

@@ -15,7 +15,7 @@ use std::time::Duration;
 pub use deletion::{Deletion, Obstacle};
 pub use gc::{Gc, Policy};
 pub use report::{Event, Item, Subject, Totals};
-pub use survey::Survey;
+pub use survey::{Readers, Survey};
 
 /// How many jobs or files are looked at at once.
 const CONCURRENCY: usize = 16;

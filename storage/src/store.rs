@@ -53,9 +53,8 @@ pub const PRIVATE: &str = "_jetmill";
 
 /// The top level of the layout.
 const OWN_NAMES: [&str; 7] = ["id", "blobs", "cache", "active", "history", "jobs", "work"];
-/// The top level of `jobs/JOB`.
-const JOB_NAMES: [&str; 9] =
-    ["spec", "journal", "logs", "keys", "cancel", "output", "delivery", "awaited", "guard"];
+/// What `jobs/JOB` can hold before the job has a spec, or from writes that came after its deletion.
+const REMAINS: [&str; 8] = ["spec", "journal", "logs", "keys", "cancel", "delivery", "awaited", "guard"];
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -263,10 +262,11 @@ impl Store {
         Ok(<[_; 4]>::from(found).into_iter().flatten().collect())
     }
 
-    /// A store may be rooted where its user already has a folder `jobs`, with names that look like ids.
-    pub async fn has_only_own_names(&self, job: JobId) -> Result<bool> {
+    /// Whether a job's directory that has no spec is jetmill's. A store may be rooted where its user already has a
+    /// folder `jobs`, with names that look like ids.
+    pub async fn looks_like_remains(&self, job: JobId) -> Result<bool> {
         // On disk, a `#` and a number follow the name of a file that was never finished.
-        let is_foreign = |name: &str| !JOB_NAMES.contains(&name.split('#').next().unwrap_or_default());
+        let is_foreign = |name: &str| !REMAINS.contains(&name.split('#').next().unwrap_or_default());
         Ok(self.job(job).children_named(is_foreign).await?.is_empty())
     }
 

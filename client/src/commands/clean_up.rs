@@ -63,7 +63,7 @@ async fn plan(store: &Store, job: JobId) -> Result<Deletion> {
             Obstacle::Running | Obstacle::RunningOnCluster(_) => {
                 format!("Cancel it first: {}", command("cancel", job))
             }
-            Obstacle::Awaited => "Wait for that to end".into(),
+            Obstacle::Awaited | Obstacle::Overtaken => "Wait for that to end".into(),
             Obstacle::ReadBy(reader) => {
                 format!("Let that job finish, or delete it first: {}", command("delete", reader))
             }

@@ -27,7 +27,8 @@ impl Journal {
     /// Closes the journal for good. Fails like [`Self::append`] if it has grown since it was read.
     pub async fn seal(&self, fences: BTreeSet<u64>) -> Result<Seal> {
         let entry = JournalEntry { writer: self.writer, batch: ByteBuf::new(), fences };
-        self.write(&mut *self.position.lock().await, &entry).await?;
+        let mut position = self.position.lock().await;
+        self.write(&mut position, &entry).await?;
         Ok(Seal { entry, written: Timestamp::now() })
     }
 
