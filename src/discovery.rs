@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use jetmill_client::{Connector, Result, note};
+use jetmill_client::terminal::line;
+use jetmill_client::{ClientError, Connector, Result, note};
 use jetmill_config::settings::{NatsSettings, Settings};
 use jetmill_launch::{ClusterDirectory, Connection};
 use jetmill_protocol::JobId;
@@ -12,7 +13,7 @@ use crate::cli::{Cli, Command};
 
 pub struct Discovered {
     pub file: PathBuf,
-    connection: Connection,
+    pub connection: Connection,
 }
 
 impl Discovered {
@@ -28,12 +29,23 @@ impl Discovered {
         is_meant.then_some(Self { file, connection })
     }
 
+    /// Says which jobs `jobs` leaves out, if it leaves any out.
+    fn note_other_store(&self, embedded: &Store) {
+        if embedded.root().to_string() != self.connection.store {
+            let store = shlex::try_quote(&self.connection.store).unwrap_or_default();
+            note!("note: for the jobs of your `jetmill up`, run: jetmill jobs --store {}", line(&store));
+        }
+    }
+
     pub fn notice(&self) -> String {
         format!("using the cluster of your `jetmill up`, at nats://{}", self.connection.address)
     }
 
-    /// Points the connector at the cluster, if the command is one for it.
-    pub async fn apply(self, command: &Command, connector: &mut Connector) -> Result<()> {
+    /// Points the connector at the cluster, if the command is one for it. Returns whether it is.
+    pub async fn apply(&self, command: &Command, connector: &mut Connector) -> Result<bool> {
+        if let Command::Jobs(_) = command {
+            self.note_other_store(&connector.embedded_store()?);
+        }
         let is_for_cluster = match (command, command.job()) {
             (Command::Submit { sample: None, .. } | Command::Worker { .. } | Command::Workers(_), _) => true,
             (_, Some(job)) => !self.is_embedded_job(&connector.embedded_store()?, job).await?,
@@ -43,7 +55,7 @@ impl Discovered {
             note!("{}", self.notice());
             connector.settings.nats = self.connection.nats_settings();
         }
-        Ok(())
+        Ok(is_for_cluster)
     }
 
     /// Where the cluster shares the embedded store, the embedded jobs are those that a `run` has had.
@@ -56,5 +68,21 @@ impl Discovered {
         let is_shared = store.root().to_string() == self.connection.store;
         let mut jobs = jobs.into_iter().filter(|job| job.to_string().starts_with(&prefix));
         Ok(jobs.any(|job| !is_shared || RunGuard::is_held(store, job).is_some()))
+    }
+}
+
+/// Ends `command` if the cluster that it joined through `file` stops. The next cluster will have another port and
+/// token, so waiting would be for ever.
+pub async fn while_running<T>(
+    joined: Option<(PathBuf, Connection)>,
+    command: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let Some((file, connection)) = joined else { return command.await };
+    tokio::select! {
+        result = command => result,
+        () = ClusterDirectory::stopped(&file, &connection) => Err(ClientError::Failed(
+            "the cluster has stopped. The next `jetmill up` on its store continues any unfinished job, and \
+             `jetmill wait JOB` then follows that".into(),
+        )),
     }
 }

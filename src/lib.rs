@@ -61,9 +61,9 @@ fn run(cli: Cli) -> Result<ExitCode> {
     let connection = cli.global.connection_file.as_deref().map(Connection::read).transpose()?;
     let settings = cli.settings(connection.as_ref()).map_err(refusal)?;
     let mut access = settings.storage_access().map_err(refusal)?;
-    access.extend(connection.map(|connection| connection.access).unwrap_or_default());
+    access.extend(connection.as_ref().map(|connection| connection.access.clone()).unwrap_or_default());
     jetmill_storage::set_access(access);
-    advice::repeat_flags(&cli.place_flags(&settings));
+    advice::repeat_flags(&cli.place_flags(&settings), cli.command.uses_allocation());
     logging::start(settings.log_format, cli.global.log_level, cli.command.is_server());
     let discovered = Discovered::find(&cli, &settings);
     script::run_if_named(&cli, &settings, discovered.as_ref())?;
@@ -71,11 +71,16 @@ fn run(cli: Cli) -> Result<ExitCode> {
         tokio::runtime::Builder::new_multi_thread().worker_threads(RUNTIME_THREADS).enable_all().build()?;
     let engine = Engine::default();
     let mut connector = Connector { settings, embed: engine.starter() };
-    if let Some(discovered) = discovered {
-        runtime.block_on(discovered.apply(&cli.command, &mut connector))?;
+    // A server that jetmill has started has its own ways to end with the cluster.
+    let mut joined = cli.global.connection_file.clone().zip(connection).filter(|_| !cli.command.is_server());
+    if let Some(discovered) = discovered
+        && runtime.block_on(discovered.apply(&cli.command, &mut connector))?
+    {
+        joined = Some((discovered.file, discovered.connection));
     }
     ignored_flags::warn(&cli, connector.is_cluster());
-    let result = runtime.block_on(engine.run(cli.command.run(&cli.global, &connector, &engine)));
+    let command = discovery::while_running(joined, cli.command.run(&cli.global, &connector, &engine));
+    let result = runtime.block_on(engine.run(command));
     // A small write is let finish, so that it leaves no temporary file. An interrupted upload is not.
     runtime.shutdown_timeout(Duration::from_millis(500));
     result

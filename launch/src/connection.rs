@@ -1,6 +1,7 @@
 //! What a process needs in order to join a cluster that jetmill has started. It is one line of JSON, in a private
 //! file or on the process's stdin.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::{fs, io};
 
@@ -8,7 +9,7 @@ use jetmill_config::StorageAccess;
 use jetmill_config::settings::NatsSettings;
 use serde::{Deserialize, Serialize};
 
-use crate::{LaunchError, Result};
+use crate::{LaunchError, Result, host_name};
 
 /// The path that stands for stdin.
 pub const STDIN: &str = "-";
@@ -57,6 +58,12 @@ impl Connection {
             cluster: self.cluster.clone(),
             ..NatsSettings::default()
         }
+    }
+
+    /// The command that lets another machine reach NATS, if that listens on loopback.
+    pub fn tunnel_command(&self) -> Option<String> {
+        let address = self.address.parse::<SocketAddr>().ok().filter(|address| address.ip().is_loopback())?;
+        Some(format!("ssh -fNL {address}:{address} {}", host_name()))
     }
 
     /// The variables that lead any command to the cluster, as they are typed before it.

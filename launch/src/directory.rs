@@ -4,7 +4,7 @@
 //! lock           held by the process that runs the cluster. The kernel lets go however that process dies
 //! connection     see `connection.rs`
 //! nats           a link to NATS's temporary directory
-//! slurm-JOB.log  what a worker in a Slurm job prints
+//! slurm-RANDOM/  the connection again, and the log of each worker in a Slurm job
 //! ```
 //!
 //! Machines may share a home directory, so each has its own `HOST`.
@@ -13,6 +13,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jetmill_client::state_directory;
 use jetmill_protocol::random_bits;
@@ -24,6 +25,9 @@ const DISCOVERABLE: &str = "up";
 const LOCK: &str = "lock";
 const CONNECTION: &str = "connection";
 const NATS: &str = "nats";
+const STOP_POLL: Duration = Duration::from_millis(500);
+/// Keeps a cluster's name within its limit of 64 letters.
+const MAX_HOST_IN_NAME: usize = 40;
 
 /// Dropping it deletes the folder.
 pub struct ClusterDirectory {
@@ -48,8 +52,32 @@ impl ClusterDirectory {
         is_locked(&path).then(|| path.join(CONNECTION)).filter(|file| file.exists())
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// Returns once the cluster whose `connection` was read from `file` has stopped, or another has its place.
+    pub async fn stopped(file: &Path, connection: &Connection) {
+        while file.parent().is_some_and(is_locked)
+            && Connection::read(file).is_ok_and(|it| it.token == connection.token)
+        {
+            tokio::time::sleep(STOP_POLL).await;
+        }
+    }
+
+    /// A name that no other running cluster has, and that the next one in this folder has again.
+    pub fn cluster_name(&self) -> String {
+        let host: String = host_name()
+            .chars()
+            .take_while(|it| it.is_ascii_alphanumeric() || *it == '-')
+            .take(MAX_HOST_IN_NAME)
+            .collect();
+        format!("up-{host}-{}", &blake3::hash(self.path.as_os_str().as_encoded_bytes()).to_hex()[..8])
+    }
+
+    /// Makes the folder for Slurm jobs, and returns the connection file in it. No later cluster has the same path, so
+    /// a job that is still queued when this one is killed joins none.
+    pub fn connection_file_for_slurm(&self) -> Result<PathBuf> {
+        let folder = self.path.join(format!("slurm-{:016x}", random_bits()));
+        let file = folder.join(CONNECTION);
+        let copied = fs::create_dir(&folder).and_then(|()| fs::copy(self.connection_file(), &file));
+        copied.map(|_| file).map_err(LaunchError::cannot(format!("write to {}", folder.display())))
     }
 
     pub fn connection_file(&self) -> PathBuf {

@@ -1,8 +1,9 @@
 //! A `nats-server` for one cluster, with a fresh token and a temporary directory.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
@@ -45,7 +46,11 @@ impl FromStr for Listen {
 
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
         let addresses = text.to_socket_addrs().or_else(|_| (text, 0).to_socket_addrs());
-        let first = addresses.ok().and_then(|mut addresses| addresses.next());
+        // The resolver would take a bare port for an address in decimal.
+        let first = addresses
+            .ok()
+            .and_then(|mut addresses| addresses.next())
+            .filter(|_| text.parse::<u32>().is_err());
         first.map(Self).ok_or("write an address of this machine, with or without a port, as in 0.0.0.0:4222")
     }
 }
@@ -71,8 +76,8 @@ impl NatsServer {
             "{:032x}",
             u128::from_le_bytes(random.map_err(LaunchError::cannot("make a token"))?.expose())
         );
-        let directory = make_directory(&token).map_err(LaunchError::cannot("make a directory for NATS"))?;
-        let mut child = spawn(directory.path(), address)?;
+        let directory = make_directory().map_err(LaunchError::cannot("make a directory for NATS"))?;
+        let mut child = spawn(directory.path(), address, &token)?;
         loop {
             if let Some(port) = listening_port(directory.path()) {
                 address.set_port(port);
@@ -96,10 +101,6 @@ impl NatsServer {
         }
     }
 
-    pub fn is_on_loopback(&self) -> bool {
-        self.address.ip().is_loopback()
-    }
-
     pub fn token(&self) -> &str {
         &self.token
     }
@@ -110,24 +111,23 @@ impl NatsServer {
 
     /// A restarted server has the same port and token, so that its clients reconnect.
     pub async fn keep_running(self, stop: CancellationToken) -> Result<()> {
-        let Self { child, directory, address, .. } = self;
-        keep_running(PROGRAM, child, || spawn(directory.path(), address), stop).await
+        let Self { child, directory, address, token } = self;
+        keep_running(PROGRAM, child, || spawn(directory.path(), address, &token), stop).await
     }
 }
 
 /// Only its owner can enter it, so the token in the server's settings stays secret.
-fn make_directory(token: &str) -> io::Result<TempDir> {
-    let owner_only = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let directory = tempfile::Builder::new().prefix("jetmill-nats-").permissions(owner_only).tempdir()?;
+fn make_directory() -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("jetmill-nats-").permissions(Permissions::from_mode(0o700)).tempdir()
+}
+
+fn spawn(directory: &Path, address: SocketAddr, token: &str) -> Result<Child> {
     // The server's own limit for signing in, two seconds, is too short for a busy machine.
     let config = format!(
         "authorization {{ token: \"{token}\", timeout: 10 }}\njetstream {{ store_dir: \".\" }}\nports_file_dir: \".\"\n"
     );
-    fs::write(directory.path().join(CONFIG), config)?;
-    Ok(directory)
-}
-
-fn spawn(directory: &Path, address: SocketAddr) -> Result<Child> {
+    // It is written at each start, since systems delete temporary files that have long been unused.
+    fs::write(directory.join(CONFIG), config).map_err(LaunchError::cannot("write NATS's settings"))?;
     let log = File::create(directory.join(LOG)).map_err(LaunchError::cannot("write NATS's log"))?;
     // To the server, port 0 means 4222, and -1 means any.
     let port = if address.port() == 0 { -1 } else { i32::from(address.port()) };
@@ -156,5 +156,6 @@ mod tests {
         let parse = |text: &str| text.parse().map(|Listen(address)| address.to_string()).ok();
         let parsed = ["0.0.0.0", "127.0.0.2:4222", "::1", "[::1]:5"].map(|text| parse(text).unwrap());
         assert_eq!(parsed, ["0.0.0.0:0", "127.0.0.2:4222", "[::1]:0", "[::1]:5"]);
+        assert_eq!(parse("4222"), None);
     }
 }

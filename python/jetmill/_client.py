@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from jetmill._command import COMMAND
 from jetmill._errors import JobError, in_pythons_words
+from jetmill._flags import sort_flags
 from jetmill._progress import Progress
 from jetmill._settings import Settings
 
@@ -26,6 +27,9 @@ _stores: dict[str, str] = {}
 
 # How `run --slurm` names a node that it has to do without.
 _UNUSED_NODE = "warning: no worker on "
+_RESUMES_HERE = (
+    "\nThat runs on this machine, not on the executor's workers. In a Slurm allocation, add --slurm."
+)
 
 
 class Client:
@@ -56,7 +60,7 @@ class Client:
         return self.follow(verb, os.fspath(job_file), "--from-script", *self.settings.flags)
 
     def resume(self, job: str, limits: list[str]) -> Status:
-        return self.follow("resume", job, *limits, *(it for it in self.settings.flags if it == "--slurm"))
+        return self.follow("resume", job, *limits, *sort_flags(self.settings.flags).machine)
 
     def follow(self, *arguments: str) -> Status:
         """Runs a command that ends with its job, and returns the last status. An interrupt cancels the job."""
@@ -77,9 +81,6 @@ class Client:
             ) as process,
         ):
             assert process.stdout
-            cluster = self.settings.own_cluster
-            if cluster:
-                cluster.end_with_it(process)
             try:
                 for line in process.stdout:
                     progress.show(status := json.loads(line))
@@ -87,6 +88,7 @@ class Client:
             except BaseException:
                 self._cancel(process, status, log)
                 raise
+            cluster = self.settings.own_cluster
             if process.returncode and cluster and not cluster.is_running:
                 raise cluster.failure()
             log.seek(0)
@@ -98,6 +100,7 @@ class Client:
                 r"^(\w.* finished tasks: )(jetmill resume (?s:.*))", log.read(), re.MULTILINE
             ):
                 self.how_to_resume = advice[1] + self._assignments() + advice[2].rstrip()
+                self.how_to_resume += _RESUMES_HERE if cluster else ""
         return status
 
     def _assignments(self) -> str:

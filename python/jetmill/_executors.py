@@ -21,7 +21,6 @@ class Cluster:
         self._owner = os.getpid()
         self._log: list[str] = []
         self.connection_file = ""
-        self._followers: weakref.WeakSet[subprocess.Popen[bytes]] = weakref.WeakSet()
         self._process = subprocess.Popen(
             [*COMMAND, "up", "--private", "--no-local-worker", "--log-format=text", *arguments],
             env={**variables, "JETMILL_ENDS_WITH_STDIN": "1"},
@@ -47,13 +46,7 @@ class Cluster:
 
     @property
     def is_running(self) -> bool:
-        return self._process.poll() is None
-
-    def end_with_it(self, follower: subprocess.Popen[bytes]) -> None:
-        """A command that follows a job would wait for ever for a cluster that has ended."""
-        self._followers.add(follower)
-        if not self.is_running:
-            follower.terminate()
+        return self._process.poll() is None and os.path.exists(self.connection_file)
 
     def failure(self) -> JobError:
         """Why the cluster has ended."""
@@ -76,9 +69,6 @@ class Cluster:
                     self._log.append(message)
                 if kind != "error":
                     print(line, end="", file=sys.stderr)
-        self._process.wait()
-        for follower in list(self._followers):
-            follower.terminate()
 
 
 class Executor:

@@ -16,6 +16,7 @@ from jetmill import _engine, _task
 from jetmill._capture import Captured, Definitions, capture
 from jetmill._environment import Environment
 from jetmill._errors import JobError
+from jetmill._flags import sort_flags
 from jetmill._graph import InputList, Items, Read, Resources
 from jetmill._items import StoredItems
 from jetmill._plan import Branch, Repeat, Step
@@ -196,7 +197,7 @@ class JobFile:
         inputs = [it for step in self.steps.values() for it in step["input"]]
         urls = [it["path"] for it in inputs if "path" in it]
         urls += [file.partition("#")[0] for file in self._shipped() if _task.KEYED_BY_NAME not in file]
-        flags = [word for flag in self.settings.flags for word in flag.split("=", flag.startswith("--"))]
+        flags, limits, _ = sort_flags(self.settings.flags)
         urls += [path.partition("#")[0] for flag, path in itertools.pairwise(flags) if flag in SHIPPING_FLAGS]
         try:
             files = [_engine.list_files(url) for url in urls]
@@ -213,14 +214,16 @@ class JobFile:
         work = _digest(
             (steps, files, variables, keys["reducers"], keys["split_size"], keys["skip_bad_records"], flags)
         )
-        return work[:24], _digest((self.steps, keys))[:4]
+        return work[:24], _digest((self.steps, keys, sorted(limits.items())))[:4]
 
     def limit_flags(self) -> list[str] | None:
         """The flags with which `resume` gives an earlier job these limits. Steps that differ in memory have none."""
         memory, *others = {step["task-memory"] for step in self.steps.values()}
-        limits = {key: self.settings.options.get(key) for key in ("pool", "task_timeout", "max_attempts")}
-        flags = [f"--{key.replace('_', '-')}={value}" for key, value in limits.items() if value is not None]
-        return None if others else [f"--task-memory={memory}", *flags]
+        options = {key: self.settings.options.get(key) for key in ("pool", "task_timeout", "max_attempts")}
+        limits = {f"--{key.replace('_', '-')}": value for key, value in options.items() if value is not None}
+        limits |= {} if others else {"--task-memory": memory}
+        limits |= sort_flags(self.settings.flags).limits
+        return [f"{flag}={value}" for flag, value in limits.items()] if "--task-memory" in limits else None
 
     def write(self, name: str, overwrite: bool) -> Path:
         requirements = self.environment.requirements

@@ -106,12 +106,14 @@ class Settings:
     def capture() -> Settings:
         options = {name: value for name, value in _configured.items() if value is not None}
         executor, verb = options.get("executor"), _script.get("verb")
+        if verb and isinstance(executor, Executor):
+            raise JobError(
+                f"the script starts workers of its own: run it with `python`, not `jetmill {verb}`"
+            )
         if executor and verb == "run":
             raise JobError("the script names a cluster, and `jetmill run` uses none: use `jetmill submit`")
-        if executor and verb == "submit":
-            named = _script["variables"].get("JETMILL_NATS", executor)
-            if named != executor or isinstance(executor, Executor):
-                raise JobError("the script and `jetmill submit` name different clusters: leave one out")
+        if executor and verb == "submit" and _script["variables"].get("JETMILL_NATS", executor) != executor:
+            raise JobError("the script and `jetmill submit` name different clusters: leave one out")
         variables = {_VARIABLES[name]: str(value) for name, value in options.items() if name in _VARIABLES}
         variables |= {"JETMILL_NATS": executor} if isinstance(executor, str) else {}
         variables |= _script.get("variables", {})

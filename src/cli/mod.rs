@@ -284,8 +284,12 @@ impl Cli {
             | Command::Up(UpFlags { http, .. }) => {
                 settings.coordinator.http = http.unwrap_or(settings.coordinator.http);
             }
-            Command::Worker { capacity, pool, grace, http, name, slurm: _ } => {
+            Command::Worker { capacity, pool, grace, http, name, slurm } => {
                 let worker = &mut settings.worker;
+                if *slurm {
+                    // These were set for some other machine, such as the laptop that the job was tried on.
+                    (worker.slots, worker.memory, worker.gpus) = Default::default();
+                }
                 capacity.apply(worker);
                 worker.pool = pool.as_ref().unwrap_or(&worker.pool).clone();
                 worker.grace = grace.unwrap_or(worker.grace);
@@ -300,7 +304,7 @@ impl Cli {
 
     pub fn names_embedded_store(&self) -> bool {
         match &self.command {
-            Command::Resume { machine, .. } if machine.slurm => true,
+            Command::Resume { .. } if self.command.uses_allocation() => true,
             Command::Up(_) => false,
             command => self.global.store.is_some() && !command.needs_cluster(),
         }
@@ -342,6 +346,10 @@ impl Command {
 
     pub fn needs_cluster(&self) -> bool {
         self.is_server() || matches!(self, Self::Submit { sample: None, .. })
+    }
+
+    pub fn uses_allocation(&self) -> bool {
+        matches!(self, Self::Run { machine, .. } | Self::Resume { machine, .. } if machine.slurm)
     }
 
     /// The id of the job that the command acts on, or a prefix of it.

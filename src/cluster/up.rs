@@ -1,6 +1,5 @@
 //! `jetmill up`: NATS, a coordinator and workers, for as long as the command runs.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +10,7 @@ use jetmill_client::commands::Interrupts;
 use jetmill_client::{Connector, Purpose, Result, note, terminal};
 use jetmill_config::settings::{LogFormat, NatsSettings, Settings};
 use jetmill_launch::slurm::{Autoscaler, Batch, Limits, address_facing_nodes};
-use jetmill_launch::{ClusterDirectory, Connection, ThisMachine, host_name, keep_running, ssh};
+use jetmill_launch::{ClusterDirectory, Connection, ThisMachine, keep_running, ssh};
 use jetmill_protocol::Request;
 use jetmill_storage::Store;
 
@@ -19,9 +18,6 @@ use super::{connect, jetmill, piped_worker, start_nats, start_workers};
 use crate::cli::{GlobalFlags, UpFlags};
 use crate::engine::Engine;
 use crate::{refusal, servers};
-
-/// The most that [`jetmill_config::check_name`] allows.
-const MAX_NAME_LENGTH: usize = 64;
 
 pub struct Up<'a> {
     pub flags: UpFlags,
@@ -34,8 +30,8 @@ pub struct Up<'a> {
 struct Cluster {
     connection: Connection,
     connection_file: PathBuf,
-    directory: PathBuf,
-    is_on_loopback: bool,
+    /// Only with --slurm.
+    slurm_connection_file: Option<PathBuf>,
     store: Store,
     bus: Arc<dyn Bus>,
 }
@@ -70,8 +66,8 @@ impl Up<'_> {
         if !flags.private {
             self.introduce(&cluster).await?;
         }
-        if let Some(batch) = batch {
-            self.start_autoscaler(&cluster, batch)?;
+        if let Some((batch, connection_file)) = batch.zip(cluster.slurm_connection_file.as_deref()) {
+            self.start_autoscaler(&cluster, batch, connection_file)?;
         }
         self.start_piped_workers(&cluster).await?;
         if flags.private {
@@ -89,10 +85,11 @@ impl Up<'_> {
             None if self.flags.slurm => address_facing_nodes(None).await?.into(),
             listen => listen.unwrap_or_default(),
         };
-        let (nats, connection) = start_nats(listen, self.cluster_name(), &store).await?;
+        let (nats, connection) = start_nats(listen, self.cluster_name(&directory), &store).await?;
         directory.record(&connection, nats.directory())?;
-        let (connection_file, path, is_on_loopback) =
-            (directory.connection_file(), directory.path().to_owned(), nats.is_on_loopback());
+        let connection_file = directory.connection_file();
+        let slurm_connection_file =
+            self.flags.slurm.then(|| directory.connection_file_for_slurm()).transpose()?;
         self.engine.spawn_nats(|stop| async move {
             // NATS is the last to stop, so the folder outlasts every process that uses it.
             let _directory = directory;
@@ -101,19 +98,15 @@ impl Up<'_> {
         // Someone is watching, so a store that fails is reported at once, and not waited for.
         store.initialize().await.map_err(refusal)?;
         let bus = connect(&connection).await?;
-        Ok(Cluster { connection, connection_file, directory: path, is_on_loopback, store, bus })
+        Ok(Cluster { connection, connection_file, slurm_connection_file, store, bus })
     }
 
     /// A coordinator takes up every unfinished job that bears its cluster's name. Each `up` has its own NATS, and so
     /// its own lease, so two on one store must not share a name.
-    fn cluster_name(&self) -> String {
+    fn cluster_name(&self, directory: &ClusterDirectory) -> String {
         let named = &self.connector.settings.nats.cluster;
-        if self.global.cluster.is_some() || *named != NatsSettings::default().cluster {
-            return named.clone();
-        }
-        let user = env::var("USER").unwrap_or_else(|_| rustix::process::geteuid().as_raw().to_string());
-        let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '-' };
-        format!("{user}-{}", host_name()).chars().map(plain).take(MAX_NAME_LENGTH).collect()
+        let is_named = self.global.cluster.is_some() || *named != NatsSettings::default().cluster;
+        if is_named { named.clone() } else { directory.cluster_name() }
     }
 
     /// Returns once the coordinator answers.
@@ -145,18 +138,18 @@ impl Up<'_> {
     async fn introduce(&self, cluster: &Cluster) -> Result<()> {
         let (settings, connection) = (&self.connector.settings, &cluster.connection);
         let dashboard = servers::bind_at_any_port(settings).await?;
-        let mut lines = vec![
+        let how_to_join = match connection.tunnel_command() {
+            Some(tunnel) => {
+                format!("NATS listens on loopback. To join another machine, run `{tunnel}` on it, and then:")
+            }
+            None => "to join another machine, run this on it:".to_owned(),
+        };
+        let lines = [
             format!("the dashboard is at http://{}", dashboard.address()),
             format!("the store is {}", terminal::line(&connection.store)),
-            "to join another machine, run this on it:".to_owned(),
+            how_to_join,
             format!("  {} jetmill worker", connection.shell_assignments()),
         ];
-        if cluster.is_on_loopback {
-            lines.push(
-                "NATS listens on loopback: to let other machines in, give --listen 0.0.0.0 or --ssh HOST"
-                    .into(),
-            );
-        }
         servers::serve_in_background(dashboard, cluster.bus.clone(), cluster.store.clone());
         terminal::print(&lines.join("\n"))?;
         if settings.nats.url.is_some() {
@@ -167,16 +160,16 @@ impl Up<'_> {
         Ok(())
     }
 
-    fn start_autoscaler(&self, cluster: &Cluster, batch: Batch) -> Result<()> {
+    fn start_autoscaler(&self, cluster: &Cluster, batch: Batch, connection_file: &Path) -> Result<()> {
         let worker = jetmill(self.global)?
             .with(["worker", "--slurm", "--log-format=text"])
-            .with(connection_flag(&cluster.connection_file))
+            .with(connection_flag(connection_file))
             .with(self.worker_flags()?);
         let pool = self.connector.settings.worker.pool.clone();
         let limits =
             Limits { pool, max_workers: self.flags.max_workers, idle_timeout: self.flags.idle_timeout };
         let (autoscaler, bus) =
-            (Autoscaler::new(batch, limits, worker, cluster.directory.clone()), cluster.bus.clone());
+            (Autoscaler::new(batch, limits, worker, connection_file.with_file_name("")), cluster.bus.clone());
         self.engine.spawn_workers(|stop| autoscaler.run(bus, stop));
         Ok(())
     }

@@ -55,7 +55,10 @@ fn commands_find_the_cluster_and_nothing_outlasts_it() {
         sandbox.jetmill(format!("{command} {}", &submitted[..8])).succeeds().says(FOUND);
         assert!(!sandbox.jetmill(format!("{command} {embedded}")).succeeds().stderr.contains(FOUND));
     }
-    assert_eq!(sandbox.jetmill("jobs --json").succeeds().json()["jobs"][0]["id"], embedded);
+    assert_eq!(
+        sandbox.jetmill("jobs --json").succeeds().says("jetmill jobs --store").json()["jobs"][0]["id"],
+        embedded
+    );
     sandbox.jetmill(format!("status {submitted} --nats ''")).exits(2);
     let elsewhere = format!("127.0.0.1:{}", free_port());
     sandbox.jetmill("workers").env("JETMILL_NATS", &elsewhere).exits(2).says(elsewhere);
@@ -112,10 +115,13 @@ fn a_killed_up_takes_its_children_along_and_the_next_continues_its_job() {
     let sandbox = sandbox();
     let mut first = up(&sandbox, "--no-local-worker");
     let job = sandbox.jetmill(format!("submit {COUNT} --detach")).succeeds().stdout;
+    let mut follower = sandbox.jetmill(format!("wait {job}")).spawn();
+    follower.wait_for_log(FOUND);
     let children = children(&first);
     first.signal(Signal::KILL);
     wait_until("its children to end", || !children.iter().any(|&(id, _)| is_alive(id)));
     first.wait();
+    follower.wait().exited(1).says("the cluster has stopped");
     sandbox.jetmill(format!("submit {COUNT}")).exits(2).says("needs a cluster");
 
     let mut second = up(&sandbox, "");
@@ -129,8 +135,7 @@ fn a_killed_up_takes_its_children_along_and_the_next_continues_its_job() {
 
 #[test]
 fn two_users_of_one_store_leave_each_others_jobs_alone() {
-    let (first, mut second) = (sandbox(), sandbox());
-    second.set_env("USER", "other");
+    let (first, second) = (sandbox(), sandbox());
     let flags = format!("--store {}", first.store());
     let _first = up(&first, &format!("{flags} --no-local-worker"));
     let waiting = first.jetmill(format!("submit {COUNT} --detach")).succeeds().stdout;

@@ -94,7 +94,9 @@ impl WorkersArgs {
             return print_json(&cluster);
         }
         if session.is_embedded() {
-            note!("no workers: only a cluster has them. Name one with --nats or JETMILL_NATS");
+            note!(
+                "no workers: only a cluster has them. Name one with --nats or JETMILL_NATS, or start one with `jetmill up`"
+            );
         } else if cluster.workers.is_empty() {
             note!("no workers: start one with `jetmill worker`");
         } else {

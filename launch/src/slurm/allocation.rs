@@ -43,6 +43,11 @@ impl Allocation {
     pub fn current() -> Result<Self> {
         let outside = "--slurm uses the nodes of an allocation, and this is not in one: run it from `sbatch` or \
              `salloc`. From a login node, `jetmill up --slurm` asks for workers as it needs them";
+        if env::var("SLURM_STEP_NUM_TASKS").is_ok_and(|tasks| tasks != "1") {
+            return Err(LaunchError(
+                "--slurm starts a worker on each node by itself: leave out the `srun` before it".into(),
+            ));
+        }
         let (job, node_list) = (env::var("SLURM_JOB_ID").ok(), env::var("SLURM_JOB_NODELIST").ok());
         job.zip(node_list).map(|(job, node_list)| Self { job, node_list }).ok_or(LaunchError(outside.into()))
     }
@@ -86,8 +91,8 @@ impl Machine for Node {
 
     async fn start_worker(&self) -> Result<WorkerPipe> {
         let mut srun = slurm("srun", |name| TASK_VARIABLES.iter().any(|start| name.starts_with(start)));
-        // With `--overlap`, the step does not wait for CPUs that the user's own step, or a shell, is holding.
-        srun.args(["--job-name=jetmill-worker", "--nodes=1", "--ntasks=1", "--overlap"]);
+        // With `--overlap` and `--mem=0`, the step shares the CPUs and memory that the user's other steps are holding.
+        srun.args(["--job-name=jetmill-worker", "--nodes=1", "--ntasks=1", "--overlap", "--mem=0"]);
         srun.args(["--mpi=none", "--export=ALL", "--nodelist", &self.name]);
         srun.args(self.gpus.map(|count| format!("--gpus={count}"))).args(self.worker.words());
         let mut pipe = WorkerPipe::spawn(srun)?;

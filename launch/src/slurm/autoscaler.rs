@@ -82,8 +82,14 @@ impl Autoscaler {
         if joined(&self.policy) > joined_before {
             (self.has_any_joined, self.failures_in_a_row) = (true, 0);
         }
+        if let Some(capacity) = decision.too_small {
+            note!(
+                "warning: the waiting tasks do not fit a worker, which has {capacity}: lower the job's --task-memory, \
+                 --task-cpus or --task-gpus, or ask sbatch for more"
+            );
+        }
         if !decision.cancel.is_empty() && self.cancel(&decision.cancel).await {
-            note!("gave back to Slurm, for lack of work: {}", list(&decision.cancel));
+            note!("gave back to Slurm, as idle: {}", list(&decision.cancel));
         }
         if decision.submit > 0 && Instant::now() >= self.paused_until {
             self.submit(decision.submit).await;

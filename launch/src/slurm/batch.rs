@@ -97,7 +97,8 @@ pub(super) fn log_file(logs: &Path, job: &str) -> PathBuf {
 pub(super) fn failure(logs: &Path, job: &str) -> LaunchError {
     let log = fs::read(log_file(logs, job)).unwrap_or_default();
     let no_log = format_args!(
-        "it left no log in {}. The nodes must share that folder with this machine: XDG_STATE_HOME moves it",
+        "it left no log in {}. If you gave sbatch --output or --error, read that file. Otherwise the nodes may not \
+         share this folder, which XDG_STATE_HOME moves",
         logs.display()
     );
     LaunchError::from_log(&String::from_utf8_lossy(&log), no_log)

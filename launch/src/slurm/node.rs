@@ -25,7 +25,7 @@ impl WorkerJob {
         Ok(Self { id, node })
     }
 
-    /// Fills in what the settings leave open. Slurm may enforce none of it, so the machine itself cannot be asked.
+    /// Fills in what the flags leave open. Slurm may enforce none of it, so the machine itself cannot be asked.
     pub fn fill_in(&self, settings: &mut WorkerSettings) {
         settings.name = Some(format!("{}-{}", self.node, self.id));
         fill_in_resources(settings, variable);

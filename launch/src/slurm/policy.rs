@@ -3,9 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use jetmill_protocol::{ClusterStatus, WorkerCondition, WorkerStatus};
+use jetmill_config::Resources;
+use jetmill_protocol::{ClusterStatus, ClusterTotals, WorkerCondition, WorkerStatus};
 
 use super::WorkerJob;
+
+/// If a free worker leaves the backlog alone for this long, the tasks do not fit it, and would fit no other.
+const MISFIT_AFTER: Duration = Duration::from_secs(10);
+/// In case the cause was another, and has passed, workers are then asked for again after this long.
+const MISFIT_RETRY: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -27,6 +33,16 @@ pub(super) struct Job {
 pub(super) struct Decision {
     pub submit: u32,
     pub cancel: Vec<String>,
+    /// What a worker has, if it has just become clear that the waiting tasks need more.
+    pub too_small: Option<Resources>,
+}
+
+/// A backlog that a free worker is leaving alone.
+struct Stall {
+    /// The backlog, and the cluster's totals. Any change in these ends the stall.
+    work: (u32, ClusterTotals),
+    since: Instant,
+    is_misfit: bool,
 }
 
 pub(super) struct Policy {
@@ -37,6 +53,7 @@ pub(super) struct Policy {
     last_attempts_started: u64,
     /// How many tasks a busy worker runs at once, as last seen. It depends on the tasks as much as on the worker.
     tasks_per_worker: u32,
+    stall: Option<Stall>,
 }
 
 impl Policy {
@@ -47,6 +64,7 @@ impl Policy {
             last_shortage: 0,
             last_attempts_started: 0,
             tasks_per_worker: 1,
+            stall: None,
         }
     }
 
@@ -74,20 +92,43 @@ impl Policy {
         for job in self.jobs.values_mut().filter(|job| !job.has_joined && backlog > 0) {
             job.needed_at = now;
         }
-        let is_idle = |job: &Job| !job.is_cancelled && now - job.needed_at > self.limits.idle_timeout;
+        let too_small = self.track_stall(&workers, (backlog, status.totals), now);
+        // An idle worker may be about to take a task that has only just come.
+        let is_unsettled = self.stall.as_ref().is_some_and(|stall| !stall.is_misfit);
+        let is_idle =
+            |job: &Job| !job.is_cancelled && !is_unsettled && now - job.needed_at > self.limits.idle_timeout;
         let cancel = self.jobs.iter().filter(|(_, job)| is_idle(job)).map(|(id, _)| id.clone()).collect();
-        Decision { submit: self.shortage(&workers, backlog, running), cancel }
+        Decision { submit: self.shortage(&workers, backlog, running), cancel, too_small }
+    }
+
+    /// Returns the free worker's capacity at the look at which the stall becomes a misfit.
+    fn track_stall(
+        &mut self,
+        workers: &[&WorkerStatus],
+        work: (u32, ClusterTotals),
+        now: Instant,
+    ) -> Option<Resources> {
+        let is_free =
+            |worker: &&&WorkerStatus| worker.condition == WorkerCondition::Ready && !is_busy(worker);
+        let free = workers.iter().find(is_free).filter(|_| work.0 > 0);
+        self.stall.take_if(|stall| {
+            stall.work != work || now - stall.since > MISFIT_RETRY || (free.is_none() && !stall.is_misfit)
+        });
+        let capacity = free?.capacity;
+        let stall = self.stall.get_or_insert(Stall { work, since: now, is_misfit: false });
+        let was_misfit = std::mem::replace(&mut stall.is_misfit, now - stall.since >= MISFIT_AFTER);
+        (stall.is_misfit && !was_misfit).then_some(capacity)
     }
 
     fn shortage(&mut self, workers: &[&WorkerStatus], backlog: u32, running: u32) -> u32 {
         let busy = workers.iter().filter(|worker| is_busy(worker)).count() as u32;
         self.tasks_per_worker = running.checked_div(busy).unwrap_or(self.tasks_per_worker).max(1);
-        // If a free worker leaves the backlog alone, the tasks do not fit it, and they would fit no other.
-        let has_free =
-            workers.iter().any(|worker| worker.condition == WorkerCondition::Ready && !is_busy(worker));
         let queued = self.jobs.values().filter(|job| !job.has_joined && !job.is_cancelled).count() as u32;
-        let shortage =
-            if has_free { 0 } else { backlog.div_ceil(self.tasks_per_worker).saturating_sub(queued) };
+        let shortage = if self.stall.is_some() {
+            0
+        } else {
+            backlog.div_ceil(self.tasks_per_worker).saturating_sub(queued)
+        };
 
         // Workers take a moment to fill their slots, so a shortage beside them counts only if the next look finds it too.
         let last_shortage = std::mem::replace(&mut self.last_shortage, shortage);
@@ -150,9 +191,13 @@ mod tests {
     }
 
     #[test]
-    fn a_backlog_that_fits_no_worker_asks_for_no_more() {
+    fn a_backlog_that_fits_no_worker_gets_no_more_until_it_changes() {
         let mut looks = Looks::with_jobs(&["1"]);
-        assert_eq!([0, 1, 2].map(|second| looks.at(second, 9, &[("1", 0)]).0), [0; 3]);
+        looks.at(0, 0, &[("1", 0)]);
+        assert_eq!([61, 62].map(|second| looks.at(second, 9, &[("1", 0)])), [(0, vec![]), (0, vec![])]);
+        assert_eq!(looks.at(71, 9, &[("1", 0)]), (0, vec!["1".into()]));
+        looks.policy.jobs.clear();
+        assert_eq!((looks.at(200, 9, &[]).0, looks.at(201, 10, &[]).0), (0, 4));
     }
 
     #[test]

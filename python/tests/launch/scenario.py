@@ -78,6 +78,7 @@ def assert_nothing_is_left(state):
 
 class Up(Daemons):
     def launch(self, *flags, command=COMMAND, **variables):
+        (self.here / "up.log").unlink(missing_ok=True)
         self.process = self.start("up", *command, "up", *flags, **variables)
         self.wait_for("the cluster is up")
         return self

@@ -1,6 +1,7 @@
 """`jetmill run --slurm`, inside an allocation."""
 
 import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -46,16 +47,18 @@ def assert_no_finished_task_ran_again():
 
 
 def test_the_same_sbatch_continues_a_script_after_a_time_out(slurm, tmp_path):
-    sbatch = "--nodes=3 --time=10", f"{JETMILL} run --slurm {write_job(first_held=FINISHED)} -- cluster"
-    job = slurm.sbatch(*sbatch)
+    command = f"{JETMILL} run --slurm {write_job(first_held=FINISHED)}"
+    job = slurm.sbatch("--nodes=3 --time=10", f"{command} -- cluster")
     wait_until(lambda: len(started()) == FINISHED + 3 and last_job()["maps"]["done"] == FINISHED)
     assert machines() == set(NODES)
     time_out(slurm, job)
     assert last_job()["interrupted"]
 
     open_gate()
-    state, log = slurm.wait(slurm.sbatch(*sbatch))
-    assert state == "COMPLETED" and len(jobs()) == 1, log
+    state, log = slurm.wait(
+        slurm.sbatch("--nodes=2", f"{command} --max-attempts 9 --work-dir=work -- cluster")
+    )
+    assert state == "COMPLETED" and len(jobs()) == 1 and Path("work").is_dir(), log
     assert_no_finished_task_ran_again()
     assert_same_as_local("cluster")
     assert_nothing_is_left(tmp_path / "state")
@@ -106,6 +109,16 @@ def test_a_worker_has_all_the_gpus_of_its_node(slurm, gpus):
     state, log = slurm.wait(slurm.sbatch(f"--nodes=2 {gpus}", f"{command} 3; {command} 2"))
     assert state == "COMPLETED" and "and this run has" in log and "no worker on" not in log, log
     assert Path("out/part-00000").read_text().strip() == "0,1"
+
+
+def test_a_worker_shares_its_node_with_other_steps_and_ignores_a_laptops_settings(slurm):
+    Path("in").write_text("a\n")
+    Path("jetmill.toml").write_text("[worker]\nslots = 1\n")
+    beside = "srun sh -c 'touch up; sleep 1000' & until [ -e up ]; do sleep 0.05; done"
+    command = f"{JETMILL} run --slurm --map false --task-cpus 3 --input in --output out"
+    _, log = slurm.wait(slurm.sbatch("--exclusive", f"{beside}; {command}"))
+    assert re.search(r"jetmill resume \w+ --slurm", log), log
+    assert "leave out the `srun`" in slurm.wait(slurm.sbatch("--nodes=2", f"srun {command}"))[1]
 
 
 def test_outside_an_allocation_it_is_refused():

@@ -51,6 +51,8 @@ def test_the_units_commands_make_a_cluster_for_other_users(shared, up, monkeypat
     for name, value in re.findall(r"(?m)^(\w+)=(.*)", (UNITS / "jetmill.env").read_text()):
         monkeypatch.setenv(name, value.replace("/var/lib/jetmill", str(shared)))
     shutil.copy(UNITS / "nats.conf", shared)
+    assert "JETMILL_NATS_TOKEN" in run("nats-server", "--config=nats.conf", "-t", code=1).stderr
+    monkeypatch.setenv("JETMILL_NATS_TOKEN", "t0123")
     for name in ("nats", "coordinator", "worker"):
         unit = configparser.ConfigParser(interpolation=None)
         unit.read(UNITS / f"jetmill-{name}.service")

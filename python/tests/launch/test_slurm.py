@@ -92,6 +92,21 @@ def test_a_killed_script_gives_its_workers_back_and_resumes(slurm, up, tmp_path)
     assert_same_as_local("cluster")
 
 
+def test_a_job_that_a_killed_cluster_left_queued_joins_no_other(slurm, up):
+    flags = "--slurm", "--max-workers=1", "--", "--hold"
+    up.launch(*flags)
+    Path("in").write_text("a\n")
+    jetmill("submit", "--detach", "sort", "--input=in", "--output=out")
+    (orphan,) = wait_until(slurm.active_jobs)
+    up.process.kill()
+    up.process.wait()
+
+    up.launch(*flags)
+    run("scontrol", "release", orphan)
+    wait_until(lambda: slurm.jobs()[orphan] == "FAILED")
+    assert workers() == []
+
+
 def test_mistakes_are_named(slurm, monkeypatch):
     assert "nowhere" in jetmill("up", "--slurm", "--", "--partition=nowhere", code=2).stderr
     assert "--max-workers" in jetmill("up", "--slurm", "--", "--nodes=2", code=2).stderr
