@@ -8,7 +8,9 @@ use std::time::Duration;
 use std::{env, io};
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use jetmill_client::commands::{CacheArgs, CatArgs, HeadArgs, JobsArgs, LogsArgs, OneJob, WorkersArgs};
+use jetmill_client::commands::{
+    CacheArgs, CatArgs, HeadArgs, JobsArgs, LogsArgs, OneJob, StatusArgs, WorkersArgs,
+};
 use jetmill_client::{JobArgs, ResumeFlags};
 use jetmill_config::settings::{LogFormat, Settings, WorkerSettings};
 use jetmill_config::{SettingsError, Size};
@@ -100,9 +102,9 @@ pub enum Command {
     /// List jobs, newest first
     #[command(after_help = "Example:\n  jetmill jobs --state failed --search nightly")]
     Jobs(JobsArgs),
-    /// Show a job's progress, counters and failure
+    /// Show a job's progress, memory, throughput, counters and failure
     #[command(after_help = "Example:\n  jetmill status 7k3 --json")]
-    Status(OneJob),
+    Status(StatusArgs),
     /// Follow a job to its end, fetch any output meant for this machine, and exit as the job did
     #[command(after_help = "Example:\n  jetmill wait 7k3 && cat counts/part-*")]
     Wait {

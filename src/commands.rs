@@ -54,7 +54,7 @@ impl Command {
             Self::Head(head) => head.run().await?,
             Self::Cat(cat) => cat.run().await?,
             Self::Cache(cache) => cache.run(&inspect.await?).await?,
-            Self::Status(job) => job.status(&inspect.await?).await?,
+            Self::Status(status) => status.run(&inspect.await?).await?,
             Self::Cancel(job) => job.cancel(&inspect.await?).await?,
             Self::Logs(logs) => logs.run(&inspect.await?).await?,
             Self::Jobs(jobs) => jobs.run(&inspect.await?).await?,

@@ -9,6 +9,7 @@ use jetmill_storage::{Location, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::error::refusal;
+use crate::identity::host;
 use crate::outputs::Outputs;
 use crate::{Result, checks, state_directory};
 
@@ -157,8 +158,4 @@ pub(crate) fn is_redirected(store: &Store, status: &JobStatus) -> bool {
 
 fn local_record(job: JobId) -> Result<Location> {
     Ok(Location::from_path(&state_directory::records("deliveries")?)?.join(job))
-}
-
-fn host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

@@ -6,6 +6,7 @@ use indicatif::HumanCount;
 use jetmill_protocol::{Counters, JobError, JobState, JobStatus, Remedy, TaskCounts, Timestamp};
 
 use crate::advice::command;
+use crate::status_sections;
 use crate::step_summaries::step_summaries;
 use crate::table::Table;
 use crate::terminal::line;
@@ -45,9 +46,19 @@ pub(crate) fn details(status: &JobStatus) -> String {
         ]);
     }
     let mut lines = vec![headline(status)];
+    lines.extend(
+        status.submitter.iter().map(|submitter| format!("  by:     {}", line(&submitter.to_string()))),
+    );
     lines.extend(status.waiting.iter().map(|reason| format!("waiting: {}", line(reason))));
     lines.extend(outcome(status));
-    let mut sections = vec![lines, steps.lines()];
+    let mut sections = vec![
+        lines,
+        steps.lines(),
+        status_sections::graph(status),
+        status_sections::memory_and_cpu(status),
+        status_sections::throughput(status),
+        status_sections::lost_workers(&status.lost_workers),
+    ];
     for step in status.steps.iter().filter(|step| !step.counters.is_empty()) {
         let heading = (status.steps.len() > 1).then(|| format!("== {} ==", line(&step.name)));
         sections.push(heading.into_iter().chain(counters(&step.counters)).collect());
@@ -162,8 +173,9 @@ pub(crate) fn elapsed(start: Timestamp, end: Option<Timestamp>) -> String {
     duration(end.unwrap_or_else(Timestamp::now).since(start))
 }
 
-fn duration(time: Duration) -> String {
+pub(crate) fn duration(time: Duration) -> String {
     match time.as_secs() {
+        0 if time < Duration::from_millis(10) => format!("{:.3}s", time.as_secs_f64()),
         ..10 => format!("{:.2}s", time.as_secs_f64()),
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3_600 => format!("{}m {:02}s", seconds / 60, seconds % 60),

@@ -6,7 +6,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::standard_streams::store_stdin;
 use crate::{
-    Blobs, ClientError, Result, Session, checks, delivery, fetch, hold, note, origin_records, pack, upload,
+    Blobs, ClientError, Result, Session, checks, delivery, fetch, hold, identity, note, origin_records, pack,
+    upload,
 };
 
 /// A job as its user gave it: every URL is absolute, but nothing is checked or uploaded yet.
@@ -58,6 +59,7 @@ impl Session {
 
     /// Puts all that the job needs in the store. If that fails, or `stop` is cancelled, nothing is left there.
     pub(crate) async fn put_job(&self, mut draft: Draft, stop: &CancellationToken) -> Result<()> {
+        draft.spec.submitter = Some(identity::submitter());
         if self.is_embedded() {
             draft.spec.pool = DEFAULT_POOL.to_owned();
         }

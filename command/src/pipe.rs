@@ -121,7 +121,10 @@ impl<'a> Pipe<'a> {
         while self.stderr.source.is_some() && self.ended.is_none() {
             self.exchange(sink)?;
         }
-        let status = self.child.wait()?;
+        let status = match self.ended {
+            Some((status, _)) => status,
+            None => jetmill_processes::wait_and_measure(&mut self.child)?,
+        };
         self.check(status)?;
         self.drain_stderr()?;
 
@@ -216,7 +219,7 @@ impl<'a> Pipe<'a> {
     fn notice_exit(&mut self) -> Result<()> {
         self.signals.check(self.child.id())?;
         if self.ended.is_none()
-            && let Some(status) = self.child.try_wait()?
+            && let Some(status) = jetmill_processes::try_wait_and_measure(&mut self.child)?
         {
             (self.ended, self.stdin) = (Some((status, Instant::now())), None);
             self.check(status)?;

@@ -14,6 +14,7 @@ pub mod secrets;
 pub mod settings;
 mod size;
 mod spec;
+mod submitter;
 mod validate;
 
 pub use buckets::{StorageAccess, URL_KEY};
@@ -28,4 +29,5 @@ pub use spec::{
     BlobId, COPY, DEFAULT_POOL, FileKind, InputSpec, JobSpec, OutputSpec, Program, STORES, ShippedFile,
     StepIndex, StepSpec,
 };
+pub use submitter::Submitter;
 pub use validate::{MAX_REDUCERS, MAX_STEPS, MIN_TASK_MEMORY, SpecError, check_name, nearest};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::command::CommandSpec;
 use crate::format::{InputFormat, OutputFormat};
-use crate::{CodeUpdate, Loop, Resources, Size, dedup};
+use crate::{CodeUpdate, Loop, Resources, Size, Submitter, dedup};
 
 pub const DEFAULT_POOL: &str = "default";
 
@@ -48,6 +48,8 @@ pub struct JobSpec {
     pub revision: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub code_updates: Vec<CodeUpdate>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submitter: Option<Submitter>,
 }
 
 impl JobSpec {
@@ -63,6 +65,7 @@ impl JobSpec {
             loops: Vec::new(),
             revision: 0,
             code_updates: Vec::new(),
+            submitter: None,
         }
     }
 

@@ -84,6 +84,8 @@ impl Cluster {
             let (id, running) = &self.workers[worker];
             self.ask(Request::Heartbeat(Heartbeat {
                 idle: Vec::new(),
+                memory_used: None,
+                version: None,
                 worker: id.clone(),
                 pool: "default".into(),
                 capacity: WORKER,
@@ -97,7 +99,7 @@ impl Cluster {
             self.workers[worker].1.retain(|running| *running != ticket);
             self.free_slots.push_back(worker);
             let (worker, outcome) = (self.workers[worker].0.clone(), self.success(ticket));
-            self.ask(Request::Report(Report { worker, ticket, outcome, logged: false }));
+            self.ask(Request::Report(Report { worker, ticket, outcome, logged: false, usage: None }));
         }
         while let Some(event) = self.inbox.pop_front() {
             self.handle(event);
@@ -168,7 +170,13 @@ impl Cluster {
         let input =
             format!("s3://bucket/some/long/path/to/the/input/file-{:08}, bytes 0 to {MAP_BYTES}", task.index);
         let profile = Profile { input, phases, ..Profile::default() };
-        Outcome::Succeeded(Box::new(Success { product, counters, profile, reused: false }))
+        Outcome::Succeeded(Box::new(Success {
+            product,
+            counters,
+            profile,
+            reused: false,
+            peak_shows_need: true,
+        }))
     }
 }
 

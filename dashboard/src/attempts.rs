@@ -27,6 +27,8 @@ pub struct Selection {
 pub enum Order {
     Newest,
     Slowest,
+    /// The highest peak first.
+    Memory,
 }
 
 #[derive(Serialize)]
@@ -49,8 +51,10 @@ impl Selection {
     /// Takes the attempts in the order that they started.
     pub fn page(&self, attempts: &[AttemptStatus], now: Timestamp) -> AttemptPage {
         let mut matches: Vec<_> = attempts.iter().rev().filter(|attempt| self.admits(attempt)).collect();
-        if self.sort == Some(Order::Slowest) {
-            matches.sort_by_cached_key(|attempt| Reverse(duration(attempt, now)));
+        match self.sort.unwrap_or(Order::Newest) {
+            Order::Newest => {}
+            Order::Slowest => matches.sort_by_cached_key(|attempt| Reverse(duration(attempt, now))),
+            Order::Memory => matches.sort_by_key(|attempt| Reverse(attempt.usage.map(|it| it.peak_memory))),
         }
         let (offset, limit) = (self.offset.unwrap_or(0) as usize, page_size(self.limit) as usize);
         let attempts = matches.iter().skip(offset).take(limit).map(|&attempt| attempt.clone()).collect();
@@ -95,6 +99,7 @@ pub mod tests {
             progress: None,
             profile: None,
             failure: None,
+            usage: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
 use jetmill_config::DEFAULT_POOL;
 use jetmill_protocol::{ClusterStatus, PoolStatus};
@@ -16,13 +16,19 @@ use prometheus_client::registry::Registry;
 use crate::problem::Result;
 use crate::source::Source;
 
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// A browser shows this type, and would download the other.
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+
 type Label = [(&'static str, String); 1];
 
 /// With no leader the scrape fails, so that an autoscaler never takes ignorance for an empty backlog.
-pub async fn scrape(State(source): State<Arc<Source>>) -> Result<impl IntoResponse> {
+pub async fn scrape(State(source): State<Arc<Source>>, headers: HeaderMap) -> Result<impl IntoResponse> {
     let mut text = String::new();
     encode(&mut text, &registry(&source.cluster().await?)).expect("writing to a string cannot fail");
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    let accepted = headers.get(header::ACCEPT).and_then(|types| types.to_str().ok()).unwrap_or_default();
+    let media_type = if accepted.contains("text/html") { PLAIN_TEXT } else { OPEN_METRICS };
+    Ok(([(header::CONTENT_TYPE, media_type), (header::VARY, "accept")], text))
 }
 
 fn registry(cluster: &ClusterStatus) -> Registry {
@@ -43,9 +49,11 @@ fn registry(cluster: &ClusterStatus) -> Registry {
     registry.register("jobs", "Jobs that have not ended", gauges("state", jobs));
 
     let totals = cluster.totals;
-    let started = Counter::<u64>::default();
-    started.inc_by(totals.attempts_started);
-    registry.register("attempts_started", "Attempts started under this leader", started);
+    registry.register(
+        "attempts_started",
+        "Attempts started under this leader",
+        counter(totals.attempts_started),
+    );
     let attempts = [
         ("succeeded", totals.attempts_succeeded),
         ("failed", totals.attempts_failed),
@@ -58,6 +66,11 @@ fn registry(cluster: &ClusterStatus) -> Registry {
         ("cancelled", totals.jobs_cancelled),
     ];
     registry.register("jobs_ended", "Jobs ended under this leader", counters(jobs));
+    registry.register(
+        "workers_lost",
+        "Workers that went silent under this leader",
+        counter(totals.workers_lost),
+    );
     registry
 }
 
@@ -67,6 +80,12 @@ fn gauges<'a>(label: &'static str, values: impl IntoIterator<Item = (&'a str, u3
         family.get_or_create(&[(label, name.to_owned())]).set(value.into());
     }
     family
+}
+
+fn counter(value: u64) -> Counter {
+    let counter = Counter::default();
+    counter.inc_by(value);
+    counter
 }
 
 fn counters(by_state: [(&str, u64); 3]) -> Family<Label, Counter> {

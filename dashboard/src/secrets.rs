@@ -54,6 +54,7 @@ impl Secrets {
 
     pub fn mask_status(&self, status: &mut JobStatus) {
         status.steps.iter_mut().map(|step| &mut step.name).chain([&mut status.name]).for_each(mask_name);
+        status.graph.iter_mut().for_each(|node| mask_name(&mut node.name));
         self.mask(status.findings.iter_mut().map(|finding| &mut finding.message));
         if let Some(error) = &mut status.error {
             self.mask([&mut error.message, &mut error.log_tail]);

@@ -1,16 +1,15 @@
 //! Where the facts come from: the leading coordinator for what is live, and the store for history.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use jetmill_bus::Bus;
 use jetmill_config::JobSpec;
-use jetmill_history::Archive;
+use jetmill_history::{Archive, join_attempts};
 use jetmill_protocol::{
-    AttemptFilter, AttemptId, AttemptQuery, AttemptState, AttemptStatus, ClusterStatus, JobId, JobPage,
-    JobQuery, JobStatus, MAX_PAGE, Request, Response, Timestamp,
+    AttemptFilter, AttemptId, AttemptQuery, AttemptStatus, ClusterStatus, JobId, JobPage, JobQuery,
+    JobStatus, MAX_PAGE, Request, Response, Timestamp,
 };
 use jetmill_storage::Store;
 use tokio::sync::{oneshot, watch};
@@ -48,21 +47,6 @@ impl Job {
     /// The timeline's zero.
     pub fn first_start(&self) -> Timestamp {
         self.attempts.first().map_or(self.now, |attempt| attempt.started_at)
-    }
-
-    /// The journal has no progress, and may not yet have the newest attempts.
-    fn add_running(&mut self, running: Vec<AttemptStatus>) {
-        let mut running: HashMap<_, _> = running.into_iter().map(|attempt| (attempt.id, attempt)).collect();
-        if !running.is_empty() {
-            for attempt in &mut self.attempts {
-                if let Some(live) = running.remove(&attempt.id)
-                    && attempt.state == AttemptState::Running
-                {
-                    *attempt = live;
-                }
-            }
-        }
-        self.attempts.extend(running.into_values());
     }
 }
 
@@ -149,9 +133,8 @@ impl Source {
             self.archive.read(id, |history| history.attempts().collect()).await?.unwrap_or_default();
         let (answer, answered) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
+            let attempts = join_attempts(attempts, running);
             let mut job = Job { settings: settings::groups(&spec), status, attempts, now: Timestamp::now() };
-            job.add_running(running);
-            job.attempts.sort_by_cached_key(|attempt| (attempt.started_at, attempt.id));
             let secrets = Secrets::of(&spec);
             secrets.mask_status(&mut job.status);
             job.attempts.iter_mut().for_each(|attempt| secrets.mask_attempt(attempt));

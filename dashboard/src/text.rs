@@ -1,8 +1,8 @@
-//! Numbers, times and states, as people read them. These are methods so that templates can call them.
+//! Numbers and times, as people read them. These are methods so that templates can call them.
 
 use std::time::Duration;
 
-use jetmill_protocol::{AttemptState, Timestamp};
+use jetmill_protocol::Timestamp;
 
 pub trait Number: ToString {
     /// `1,234,567`
@@ -36,6 +36,7 @@ impl Length for Duration {
             _ => format!("{large} {unit} {small} {small_unit}"),
         };
         match self.as_secs() {
+            0 if (1..1000).contains(&self.as_micros()) => format!("{} µs", self.as_micros()),
             0 => format!("{} ms", self.as_millis()),
             s @ ..10 if self.subsec_millis() >= 100 => format!("{s}.{} s", self.subsec_millis() / 100),
             s @ ..60 => format!("{s} s"),
@@ -82,22 +83,6 @@ pub trait Fraction {
 impl Fraction for f32 {
     fn percent(&self) -> String {
         format!("{}%", (self.clamp(0.0, 1.0) * 100.0) as u32)
-    }
-}
-
-pub trait Named {
-    fn label(&self) -> &'static str;
-}
-
-impl Named for AttemptState {
-    fn label(&self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::Lost => "lost",
-            Self::Stopped => "stopped",
-        }
     }
 }
 

@@ -1,7 +1,10 @@
 //! What is remembered of one attempt.
 
+use std::collections::HashMap;
+
 use jetmill_protocol::{
-    AttemptId, AttemptState, AttemptStatus, Failure, FailureKind, Profile, Success, Timestamp, WorkerId,
+    AttemptId, AttemptState, AttemptStatus, Failure, FailureKind, Profile, Success, Timestamp, Usage,
+    WorkerId,
 };
 
 pub struct AttemptHistory {
@@ -14,6 +17,7 @@ pub struct AttemptHistory {
     pub reused: bool,
     pub profile: Option<Box<Profile>>,
     pub failure: Option<Box<Failure>>,
+    pub usage: Option<Usage>,
     backup: bool,
     ended_at: Option<Timestamp>,
 }
@@ -29,6 +33,7 @@ impl AttemptHistory {
             reused: false,
             profile: None,
             failure: None,
+            usage: None,
             backup,
             ended_at: None,
         }
@@ -75,6 +80,25 @@ impl AttemptHistory {
             progress: None,
             profile: self.profile.as_deref().cloned(),
             failure: self.failure.as_deref().cloned(),
+            usage: self.usage,
         }
     }
+}
+
+/// Joins the `journalled` attempts with the `running` ones that a coordinator lists, in the order that they started.
+/// The journal has no progress, and may not yet have the newest attempts.
+pub fn join_attempts(mut journalled: Vec<AttemptStatus>, running: Vec<AttemptStatus>) -> Vec<AttemptStatus> {
+    let mut running: HashMap<_, _> = running.into_iter().map(|attempt| (attempt.id, attempt)).collect();
+    if !running.is_empty() {
+        for attempt in &mut journalled {
+            if let Some(live) = running.remove(&attempt.id)
+                && attempt.state == AttemptState::Running
+            {
+                *attempt = live;
+            }
+        }
+    }
+    journalled.extend(running.into_values());
+    journalled.sort_by_cached_key(|attempt| (attempt.started_at, attempt.id));
+    journalled
 }

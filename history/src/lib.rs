@@ -7,23 +7,29 @@ mod archive;
 mod attempt;
 mod counters;
 mod findings;
+mod graph;
+mod lost_workers;
+mod memory_advice;
 mod old_code;
 mod record;
 mod rounds;
 mod status;
 mod step;
+mod throughput;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jetmill_config::{JobSpec, StepIndex};
 use jetmill_protocol::{
-    AttemptId, AttemptState, Failure, FailureKind, JobId, TaskId, TaskKind, Ticket, Timestamp,
+    AttemptId, AttemptState, Failure, FailureKind, JobId, LostWorker, TaskId, TaskKind, Throughput, Ticket,
+    Timestamp, Usage,
 };
 
 pub use self::archive::{Archive, Replay};
-pub use self::attempt::AttemptHistory;
+pub use self::attempt::{AttemptHistory, join_attempts};
 use self::findings::Findings;
+pub use self::lost_workers::LostWorkers;
 pub use self::record::{Batch, Ending, Record};
 pub use self::step::{Phase, Step};
 
@@ -39,6 +45,9 @@ pub struct JobHistory {
     pub steps: Vec<Step>,
     pub attempts: BTreeMap<AttemptId, AttemptHistory>,
     findings: Findings,
+    /// Of the winners. It starts with the first attempt.
+    throughput: Option<Throughput>,
+    lost_workers: LostWorkers,
 }
 
 impl JobHistory {
@@ -54,6 +63,8 @@ impl JobHistory {
             last_record_at: Timestamp::default(),
             attempts: BTreeMap::new(),
             findings: Findings::default(),
+            throughput: None,
+            lost_workers: LostWorkers::default(),
         }
     }
 
@@ -89,27 +100,34 @@ impl JobHistory {
                     self.attempts.insert(*attempt, started);
                 }
                 self.change(*attempt, AttemptHistory::revive);
+                self.throughput.get_or_insert_with(|| Throughput::new(at));
+                self.lost_workers.remove(worker);
             }
-            Record::Won { attempt, success, logged } => {
+            Record::Won { attempt, success, logged, usage } => {
                 self.change(*attempt, |won| won.succeed(at, success, *logged));
                 let took = at.since(self.attempts[attempt].started_at);
                 self.step_mut(attempt.task.step).accept(*attempt, success, took);
+                self.step_mut(attempt.task.step).memory.add_winner(success, *usage);
+                self.measure(*attempt, *usage);
+                self.add_to_throughput(*attempt, success, at);
                 success.profile.findings.iter().for_each(|finding| self.findings.add(finding));
             }
-            Record::Failed { attempt, failure, logged, charged } => {
+            Record::Failed { attempt, failure, logged, charged, usage } => {
                 self.change(*attempt, |failed| {
                     failed.fail(at, failure);
                     (failed.reported, failed.logged) = (true, *logged);
                 });
+                self.step_mut(attempt.task.step).memory.add_failure(failure);
+                self.measure(*attempt, *usage);
                 if *charged && let Some(task) = self.step_mut(attempt.task.step).task_mut(attempt.task) {
                     task.failures += 1;
                 }
             }
-            Record::Abandoned { attempt, failure } => {
+            Record::Abandoned { attempt, failure, usage } => {
                 self.change(*attempt, |abandoned| abandoned.fail(at, failure));
-                let task = self.step_mut(attempt.task.step).task_mut(attempt.task);
-                if let (Some(task), FailureKind::Lost) = (task, failure.kind) {
-                    task.losses += 1;
+                self.measure(*attempt, *usage);
+                if failure.kind == FailureKind::Lost {
+                    self.count_loss(*attempt, at);
                 }
             }
             Record::Withdrawn { attempt, cause } => {
@@ -137,6 +155,21 @@ impl JobHistory {
         stage.count(attempt, -1);
         change(attempt);
         stage.count(attempt, 1);
+    }
+
+    fn measure(&mut self, id: AttemptId, usage: Option<Usage>) {
+        if let (Some(attempt), Some(usage)) = (self.attempts.get_mut(&id), usage) {
+            self.steps[usize::from(id.task.step)].memory.add_usage(attempt.usage.replace(usage), usage);
+        }
+    }
+
+    /// For an attempt whose worker went silent.
+    fn count_loss(&mut self, attempt: AttemptId, lost_at: Timestamp) {
+        if let Some(task) = self.step_mut(attempt.task.step).task_mut(attempt.task) {
+            task.losses += 1;
+        }
+        let (id, pool) = (self.attempts[&attempt].worker.clone(), self.spec.pool.clone());
+        self.lost_workers.add(LostWorker { id, pool, lost_at, attempts: 1 });
     }
 
     fn look_for_skew(&mut self, step: StepIndex) {

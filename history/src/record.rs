@@ -1,7 +1,7 @@
 //! What a job's journal holds. Records state decisions, so an old journal means the same under new policies.
 
 use jetmill_config::StepIndex;
-use jetmill_protocol::{AttemptId, Failure, Format, JobError, Success, Timestamp, WorkerId};
+use jetmill_protocol::{AttemptId, Failure, Format, JobError, Success, Timestamp, Usage, WorkerId};
 use serde::{Deserialize, Serialize};
 
 /// One journal entry: it is written whole or not at all.
@@ -40,6 +40,8 @@ pub enum Record {
         attempt: AttemptId,
         success: Box<Success>,
         logged: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
     },
     /// The worker reported, and nothing that the attempt wrote will ever be read.
     Failed {
@@ -48,11 +50,16 @@ pub enum Record {
         logged: bool,
         /// It counts toward the task's attempt limit.
         charged: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
     },
     /// The coordinator stopped waiting for the attempt. Its worker may yet be heard from.
     Abandoned {
         attempt: AttemptId,
         failure: Box<Failure>,
+        /// As of the last heartbeat.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
     },
     /// A winner's product is missing or damaged, so its task runs again.
     Withdrawn {

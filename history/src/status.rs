@@ -18,13 +18,14 @@ const COUNTED_BEFORE_PACKING: [&str; 4] =
 
 impl JobHistory {
     pub fn status(&self) -> JobStatus {
-        self.status_with(std::iter::empty())
+        self.status_with(std::iter::empty(), self.last_record_at)
     }
 
-    /// The status, given how far each running attempt has come.
+    /// The status, given how far each running attempt has come by `now`.
     pub fn status_with<'a>(
         &self,
         running: impl Iterator<Item = (AttemptId, &'a Progress)> + Clone,
+        now: Timestamp,
     ) -> JobStatus {
         let mut findings = self.findings.all();
         findings.extend(
@@ -32,7 +33,7 @@ impl JobHistory {
         );
 
         let mut partly_done = vec![[0.0; 4]; self.steps.len()];
-        let mut progress = running.map(|(attempt, progress)| (attempt, progress.fraction)).peekable();
+        let mut progress = running.clone().map(|(attempt, progress)| (attempt, progress.fraction)).peekable();
         while let Some((attempt, mut fraction)) = progress.next() {
             while let Some((_, rival)) = progress.next_if(|(other, _)| other.task == attempt.task) {
                 fraction = fraction.max(rival);
@@ -74,7 +75,15 @@ impl JobHistory {
             counters,
             findings,
             steps,
+            submitter: self.spec.submitter.clone(),
+            graph: Vec::new(),
+            task_memory: None,
+            usage: None,
+            suggested_task_memory: None,
+            throughput: self.throughput_with(running.clone(), now),
+            lost_workers: self.lost_workers.to_vec(),
         };
+        self.add_graph(&mut status, running);
         self.note_old_code(&mut status);
         status
     }
@@ -156,7 +165,7 @@ impl JobHistory {
             packs: TaskCounts::default(),
             pack_step: None,
             round: None,
-            skipped: step.started_at.is_none() && step.committed_at.is_some(),
+            skipped: step.is_skipped(),
             counters: step.totals.counters(),
         }
     }

@@ -14,6 +14,7 @@ use jetmill_protocol::{
 
 use super::AttemptHistory;
 use super::counters::{Contribution, CounterTotals};
+use super::memory_advice::MemoryEvidence;
 
 /// The earliest thing that a step has yet to do.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +29,7 @@ pub struct Step {
     stages: [Stage; 4],
     shuffle: Option<Shuffle>,
     pub totals: CounterTotals,
+    pub(super) memory: MemoryEvidence,
     /// Some product has gone missing, so others may have too.
     pub has_lost_data: bool,
     pub started_at: Option<Timestamp>,
@@ -67,8 +69,16 @@ impl Step {
     pub(super) fn new() -> Self {
         let mut stages = <[Stage; 4]>::default();
         stages[TaskKind::Prepare as usize].tasks.push(Task::default());
-        let totals = CounterTotals::default();
-        Self { stages, shuffle: None, totals, has_lost_data: false, started_at: None, committed_at: None }
+        let (totals, memory) = Default::default();
+        Self {
+            stages,
+            shuffle: None,
+            totals,
+            memory,
+            has_lost_data: false,
+            started_at: None,
+            committed_at: None,
+        }
     }
 
     pub fn stage(&self, kind: TaskKind) -> &Stage {
@@ -95,6 +105,11 @@ impl Step {
             Some(kind) => Phase::Run(kind),
             None => Phase::Commit,
         }
+    }
+
+    /// Whether its loop ended before its round.
+    pub(super) fn is_skipped(&self) -> bool {
+        self.started_at.is_none() && self.committed_at.is_some()
     }
 
     /// The prepare attempt that won.

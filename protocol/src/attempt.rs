@@ -5,7 +5,7 @@ use std::ops::Range;
 use jetmill_config::Resources;
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Counters, Format, JobId, Remedy};
+use crate::{AttemptId, Counters, Format, JobId, Remedy, Usage};
 
 /// The identity of a running attempt. Workers quote it whole, so that a coordinator which never heard of
 /// the attempt can adopt it.
@@ -71,6 +71,12 @@ pub struct Progress {
     pub input: String,
     /// The size of a reduce's partition, once it has been fetched.
     pub partition_bytes: Option<u64>,
+    pub records_read: u64,
+    /// Of a map's input, as it is stored.
+    pub bytes_read: u64,
+    /// What the attempt has used so far. Its worker adds this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,6 +93,9 @@ pub struct Success {
     pub profile: Profile,
     /// The product came from the cache, and no user code ran.
     pub reused: bool,
+    /// The task met no limit on memory that its peak would hide, such as that on a decoder's window.
+    #[serde(default)]
+    pub peak_shows_need: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use jetmill_config::Resources;
+use jetmill_config::{Resources, Size};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Assignment, AttemptStatus, ClusterStatus, Format, JobId, JobPage, JobState, JobStatus, Outcome, Progress,
-    TaskId, Ticket, WorkerId,
+    TaskId, Ticket, Usage, WorkerId,
 };
 
 /// Short enough that a cancelled job's attempts stop well within two seconds.
@@ -161,6 +161,11 @@ pub struct Heartbeat {
     /// The last attempt of each process that waits for more of its step. The answer names those that wait in vain.
     #[serde(default)]
     pub idle: Vec<Ticket>,
+    /// What its task processes hold now, the idle ones too.
+    #[serde(default)]
+    pub memory_used: Option<Size>,
+    #[serde(default)]
+    pub version: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -204,6 +209,8 @@ pub struct Report {
     pub outcome: Outcome,
     /// Whether the attempt's log is in the store.
     pub logged: bool,
+    #[serde(default)]
+    pub usage: Option<Usage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,12 +1,12 @@
 //! What people and their programs are told. As JSON these are public: fields are added, never changed.
 
 use jetmill_config::dedup;
-use jetmill_config::{Resources, StepIndex};
+use jetmill_config::{Resources, Size, StepIndex, Submitter};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, Counters, Failure, Finding, Format, JobId, Profile, Progress, Remedy, Timestamp,
-    WorkerCondition, WorkerId,
+    AttemptId, Counters, Failure, Finding, Format, JobId, Profile, Progress, Remedy, StepNode, Throughput,
+    Timestamp, Usage, WorkerCondition, WorkerId,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +63,25 @@ pub struct JobStatus {
     pub counters: Counters,
     pub findings: Vec<Finding>,
     pub steps: Vec<StepStatus>,
+    #[serde(default)]
+    pub submitter: Option<Submitter>,
+    /// Empty for a job with more than [`StepNode::LIMIT`] nodes.
+    #[serde(default)]
+    pub graph: Vec<StepNode>,
+    /// The most that any step reserves for a task.
+    #[serde(default)]
+    pub task_memory: Option<Size>,
+    /// Of all attempts, whether they won or not.
+    #[serde(default)]
+    pub usage: Option<Usage>,
+    /// A setting that suits every step.
+    #[serde(default)]
+    pub suggested_task_memory: Option<Size>,
+    #[serde(default)]
+    pub throughput: Option<Throughput>,
+    /// Those that went silent while they ran the job's attempts.
+    #[serde(default)]
+    pub lost_workers: Vec<LostWorker>,
 }
 
 impl JobStatus {
@@ -206,6 +225,8 @@ pub struct JobSummary {
     pub reduces: TaskCounts,
     #[serde(default)]
     pub interrupted: bool,
+    #[serde(default)]
+    pub submitter: Option<Submitter>,
 }
 
 impl JobSummary {
@@ -231,6 +252,7 @@ impl From<&JobStatus> for JobSummary {
             maps: status.maps,
             reduces: status.reduces,
             interrupted: status.interrupted,
+            submitter: status.submitter.clone(),
         }
     }
 }
@@ -251,6 +273,9 @@ pub struct AttemptStatus {
     pub progress: Option<Progress>,
     pub profile: Option<Profile>,
     pub failure: Option<Failure>,
+    /// So far, if it is running. For a lost attempt, as of its worker's last heartbeat.
+    #[serde(default)]
+    pub usage: Option<Usage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -261,6 +286,18 @@ pub enum AttemptState {
     Failed,
     Lost,
     Stopped,
+}
+
+impl AttemptState {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Lost => "lost",
+            Self::Stopped => "stopped",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -275,6 +312,12 @@ pub struct ClusterStatus {
     /// Why the coordinator cannot queue tasks, while it cannot.
     #[serde(default)]
     pub queue_error: Option<String>,
+    /// Those that went silent under this coordinator, and have not come back. They are not among `workers`.
+    #[serde(default)]
+    pub lost_workers: Vec<LostWorker>,
+    /// The coordinator's.
+    #[serde(default)]
+    pub version: Option<String>,
 }
 
 impl ClusterStatus {
@@ -291,6 +334,8 @@ pub struct ClusterTotals {
     pub jobs_succeeded: u64,
     pub jobs_failed: u64,
     pub jobs_cancelled: u64,
+    #[serde(default)]
+    pub workers_lost: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -299,12 +344,29 @@ pub struct WorkerStatus {
     pub pool: String,
     pub condition: WorkerCondition,
     pub capacity: Resources,
+    /// What its running attempts have reserved.
     pub used: Resources,
+    /// What its task processes were measured to hold, the idle ones too.
+    #[serde(default)]
+    pub memory_used: Option<Size>,
+    #[serde(default)]
+    pub version: Option<String>,
     pub last_heartbeat: Timestamp,
     /// Empty on clusters so large that the lists would not fit in one message.
     pub attempts: Vec<(JobId, AttemptId)>,
     /// The jobs that avoid this worker because their tasks keep failing on it.
     pub set_aside_by: Vec<JobId>,
+}
+
+/// A worker that went silent. One that drains says that it is leaving, and is not lost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LostWorker {
+    pub id: WorkerId,
+    pub pool: String,
+    /// When the coordinator gave it up.
+    pub lost_at: Timestamp,
+    /// How many attempts were lost with it.
+    pub attempts: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

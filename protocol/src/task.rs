@@ -13,7 +13,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::PathBuf;
 
-use jetmill_config::{STORES, StepSpec, StorageAccess};
+use jetmill_config::{STORES, Size, StepSpec, StorageAccess};
 use serde::{Deserialize, Serialize};
 
 use crate::{Assignment, Format, JobId, Outcome, Progress};
@@ -66,6 +66,9 @@ pub struct Setup {
     /// The worker's own. Without it, the process goes by its environment.
     #[serde(default)]
     pub access: Option<StorageAccess>,
+    /// The worker can read an [`Update::ChildPeak`], which that of the first release cannot.
+    #[serde(default)]
+    pub wants_child_peak: bool,
 }
 
 impl Setup {
@@ -86,6 +89,8 @@ pub enum Update {
     Progress(Progress),
     /// Comes just before the outcome of a trial.
     Seen(Seen),
+    /// Comes before an outcome: the most memory that a child held which has since ended.
+    ChildPeak(Size),
     /// After a failure the process is not used again.
     Finished(Outcome),
 }

@@ -25,6 +25,8 @@ pub struct Reporter {
 pub struct Reported {
     pub counts: BTreeMap<&'static str, u64>,
     pub findings: Vec<Finding>,
+    /// See [`Reporter::uses_a_window`].
+    pub has_window: bool,
 }
 
 impl Reporter {
@@ -49,6 +51,12 @@ impl Reporter {
         if !self.lock().findings.iter().any(|finding| finding.message == message) {
             self.note(kind, message);
         }
+    }
+
+    /// Says that a decoder was opened whose file chooses its window. A small file may ask for a large window and
+    /// touch little of it, so the task may need more memory than it is seen to use.
+    pub fn uses_a_window(&self) {
+        self.lock().has_window = true;
     }
 
     /// Shows progress, so that the attempt does not time out.

@@ -58,8 +58,14 @@ impl<'a> LocalJob<'a> {
         block_on(output.lock(false, None))?;
         // Nothing here would plan the step again.
         block_on(store.miscut_marker(JOB, 0).put(Vec::new()))?;
-        let setup =
-            Setup { job: JOB, store: url("store"), step, scratch: root.path().to_owned(), access: None };
+        let setup = Setup {
+            job: JOB,
+            store: url("store"),
+            step,
+            scratch: root.path().to_owned(),
+            access: None,
+            wants_child_peak: false,
+        };
         let runner = Runner::new(setup, side_files, load)?;
         let (counters, profile) = Default::default();
         Ok(Self { store, counters, profile, runner, output, manifests: 0, root })

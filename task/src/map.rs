@@ -23,6 +23,18 @@ pub(crate) struct MapBuffers {
     program: Option<Box<dyn Any>>,
 }
 
+impl MapBuffers {
+    /// Frees them, and keeps them out of the peak memory of the attempt that is starting.
+    pub(crate) fn release(&mut self) {
+        let had_any = self.sort.is_some() || self.program.is_some();
+        *self = Self::default();
+        if had_any {
+            // Where this fails, the worker's own reset does too, and it reports no peak.
+            let _ = jetmill_processes::reset_peak_memory(rustix::process::getpid());
+        }
+    }
+}
+
 pub(crate) fn run(
     task: Task<'_>,
     program: &mut dyn Program,

@@ -89,11 +89,13 @@ impl<'a> Runner<'a> {
                 }
                 attempt.profiler.end_phase();
                 let profile = attempt.profiler.profile();
+                let asks_for_memory = profile.findings.iter().any(|it| it.message.contains("--task-memory"));
                 Outcome::Succeeded(Box::new(Success {
                     product,
                     counters,
                     profile,
                     reused: attempt.is_reused(),
+                    peak_shows_need: !asks_for_memory && !attempt.reporter.reported().has_window,
                 }))
             }
             Err(error) => {
@@ -115,7 +117,7 @@ impl<'a> Runner<'a> {
             _ => loaded?,
         };
         if !matches!(work, Work::Map { .. }) {
-            self.buffers = MapBuffers::default();
+            self.buffers.release();
         }
         let tallies = &attempt.tallies;
         let task = Task {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 use std::{env, thread};
 
-use jetmill_config::StepSpec;
+use jetmill_config::{Size, StepSpec};
 use jetmill_protocol::task::{
     Hello, Order, PROTOCOL_VERSION, SOCKET_VARIABLE, TRIALS, Update, frame, read_frame,
 };
@@ -78,6 +78,7 @@ fn talk_to_worker(mut socket: UnixStream, load: impl LoadProgram) -> Result<std:
     if let Some(access) = setup.access.take() {
         jetmill_storage::set_access(access);
     }
+    let wants_child_peak = setup.wants_child_peak;
     let mut runner = Runner::new(*setup, env::current_dir()?, load);
     loop {
         let order = orders.recv()?;
@@ -99,6 +100,9 @@ fn talk_to_worker(mut socket: UnixStream, load: impl LoadProgram) -> Result<std:
         link.reported_activity = 0;
         if let Some(seen) = link.running.take().and_then(|attempt| attempt.take_seen()) {
             link.socket.write_all(&frame(&Update::Seen(seen)))?;
+        }
+        if wants_child_peak && let Some(bytes) = jetmill_processes::take_child_peak() {
+            link.socket.write_all(&frame(&Update::ChildPeak(Size(bytes))))?;
         }
         link.socket.write_all(&frame(&Update::Finished(outcome)))?;
     }

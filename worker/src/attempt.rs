@@ -20,6 +20,7 @@ use crate::log::Log;
 use crate::process::TaskProcess;
 use crate::runner::TaskRunner;
 use crate::secrets::SECRETS;
+use crate::usage::Measurement;
 use crate::{Worker, idle, preemption, remedy};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
@@ -47,6 +48,7 @@ pub struct RunningAttempt {
     pub assignment: Assignment,
     pub gpus: GpuShare,
     pub progress: watch::Sender<Progress>,
+    pub measurement: watch::Sender<Measurement>,
     pub stop: CancellationToken,
     pub events: mpsc::UnboundedSender<AttemptEvent>,
 }
@@ -93,7 +95,8 @@ impl RunningAttempt {
                 Outcome::Failed(failure)
             }
         };
-        let receipt = self.report(Report { worker: self.worker.id.clone(), ticket, outcome, logged }).await;
+        let (worker, usage) = (self.worker.id.clone(), self.measurement.borrow().usage);
+        let receipt = self.report(Report { worker, ticket, outcome, logged, usage }).await;
         let _ = self.events.send(AttemptEvent::Reported(ticket));
         if let (Some(Receipt::Discard), Some(spec)) = (receipt, spec)
             && let Err(error) = self.discard(&spec).await
@@ -125,6 +128,7 @@ impl RunningAttempt {
             assignment,
             gpus: Some((&self.worker.devices, &self.gpus)),
             process: warm,
+            measurement: self.measurement.clone(),
         };
         let mut result =
             self.unless_stopped(async { runner.attempt(log, &self.progress).await.result }).await;

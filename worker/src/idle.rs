@@ -5,7 +5,7 @@
 use std::sync::Mutex;
 
 use futures::future::join_all;
-use jetmill_config::Resources;
+use jetmill_config::{Resources, Size};
 use jetmill_protocol::Ticket;
 
 use crate::gpus::GpuRoom;
@@ -38,6 +38,11 @@ impl IdleProcesses {
 
     pub fn tickets(&self) -> Vec<Ticket> {
         lock(&self.0).iter().map(|(ticket, _)| *ticket).collect()
+    }
+
+    /// What they held when their last attempts ended.
+    pub fn memory_used(&self) -> Size {
+        Size(lock(&self.0).iter().map(|(_, process)| process.usage.memory_now().0).sum())
     }
 
     /// What is left of `gpus` beside these processes.

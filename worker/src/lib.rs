@@ -25,6 +25,7 @@ mod slots;
 mod supervisor;
 mod task_dir;
 mod threads;
+mod usage;
 mod work_dir;
 
 use std::sync::Arc;

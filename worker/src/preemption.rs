@@ -64,7 +64,13 @@ mod tests {
         for (bad_records, expected) in [(0, None), (1, Some(FailureKind::Stopped))] {
             let (product, mut counters) = (Product::Files(Vec::new()), Counters::default());
             counters.add(Counters::BAD_RECORDS.0, Counters::BAD_RECORDS.1, bad_records);
-            let success = Success { product, counters, profile: Default::default(), reused: false };
+            let success = Success {
+                product,
+                counters,
+                profile: Default::default(),
+                reused: false,
+                peak_shows_need: true,
+            };
             let result = hand_back_if_hit(Ok(success.into()), async {}).await;
             assert_eq!(result.err().map(|failure| failure.kind), expected);
         }

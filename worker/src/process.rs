@@ -29,6 +29,7 @@ use crate::secrets::SECRETS;
 use crate::supervisor::TaskExit;
 use crate::task_dir::TaskDir;
 use crate::threads::unblock;
+use crate::usage::{Measurement, UsageMeter};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
 /// A process stuck in the kernel, as on a dead network mount, must not keep its slot for ever.
@@ -58,6 +59,7 @@ pub struct TaskProcess {
     pub key: ReuseKey,
     pub spec: Arc<JobSpec>,
     pub gpus: GpuShare,
+    pub usage: UsageMeter,
     task_dir: Arc<TaskDir>,
     supervisor: Child,
     supervisor_socket: UnixStream,
@@ -70,6 +72,8 @@ struct Connection {
     greeted: bool,
     /// What the last trial told of its input.
     seen: Option<Seen>,
+    /// What the last run told of its children.
+    child_peak: Size,
 }
 
 /// Why an attempt has no result.
@@ -79,10 +83,11 @@ enum RunError {
     Closed,
 }
 
-/// Where a running attempt's output and progress go, and what measures its memory.
+/// Where a running attempt's output, progress and usage go, and what holds it to its memory.
 pub struct Observers<'a> {
     pub log: &'a Log,
     pub progress: &'a watch::Sender<Progress>,
+    pub measurement: &'a watch::Sender<Measurement>,
     pub meter: &'a MemoryMeter,
 }
 
@@ -99,11 +104,12 @@ impl TaskProcess {
         let (output, output_writer) = io::pipe()?;
         let output = pipe::Receiver::from_owned_fd(output.into())?;
         let supervisor = command.stdin(supervisors_end).stdout(tasks_end).stderr(output_writer).spawn()?;
-        let connection = Connection { socket, greeted: false, seen: None };
+        let connection = Connection { socket, greeted: false, seen: None, child_peak: Size(0) };
         Ok(Self {
             key,
             spec,
             gpus,
+            usage: UsageMeter::default(),
             task_dir: Arc::new(task_dir),
             supervisor,
             supervisor_socket,
@@ -137,32 +143,41 @@ impl TaskProcess {
         store: &Store,
         observers: Observers<'_>,
     ) -> Result<Box<Success>, Failure> {
-        let Observers { log, progress, meter } = observers;
+        let Observers { log, progress, measurement, meter } = observers;
+        let supervisor = self.supervisor_id();
+        self.usage.begin_run(measurement);
         let step = &self.spec.steps[usize::from(self.key.step)];
         let exchange = async {
             if !self.connection.greeted {
                 let (job, store, scratch) = (self.key.job, store.root().to_string(), self.task_dir.scratch());
                 let access = Some(jetmill_storage::access());
-                self.connection
-                    .greet(Setup { job, store, step: step.clone(), scratch, access }, order)
-                    .await?;
+                let setup = Setup { job, store, step: step.clone(), scratch, access, wants_child_peak: true };
+                self.connection.greet(setup, order).await?;
             }
             self.connection.run(order, self.spec.task_timeout, progress).await
         };
         let result = tokio::select! {
             biased;
             result = exchange => result,
-            failure = watch_memory(meter, self.supervisor.id(), step.limits().memory) => Err(RunError::Failed(failure)),
+            failure = watch_memory(meter, supervisor, step.limits().memory) => Err(RunError::Failed(failure)),
+            never = self.usage.follow(supervisor, measurement) => match never {},
             never = copy_output(&mut self.output, log) => match never {},
             // Normally the socket closes too, but not if the supervisor itself was killed.
             _ = self.supervisor.wait() => Err(RunError::Closed),
         };
+        let child_peak = std::mem::take(&mut self.connection.child_peak);
+        self.usage.end_run(self.supervisor_id(), child_peak, measurement).await;
         self.collect_output(log);
         match result {
             Ok(success) => Ok(success),
             Err(RunError::Failed(failure)) => Err(failure),
             Err(RunError::Closed) => Err(self.explain_exit().await),
         }
+    }
+
+    /// `None` once it has been reaped.
+    fn supervisor_id(&self) -> Option<Pid> {
+        Pid::from_raw(self.supervisor.id()?.cast_signed())
     }
 
     /// Logs what is in the pipe now. It reads directly, since the runtime may not yet know that there is data.
@@ -273,6 +288,7 @@ impl Connection {
                     progress.send_replace(latest);
                 }
                 Update::Seen(seen) => self.seen = Some(seen),
+                Update::ChildPeak(peak) => self.child_peak = peak,
                 Update::Finished(Outcome::Succeeded(success)) => return Ok(success),
                 Update::Finished(Outcome::Failed(failure)) => return Err(RunError::Failed(failure)),
             }
@@ -311,10 +327,10 @@ async fn copy_output(output: &mut pipe::Receiver, log: &Log) -> std::convert::In
     std::future::pending().await
 }
 
-async fn watch_memory(meter: &MemoryMeter, supervisor: Option<u32>, limit: Size) -> Failure {
+async fn watch_memory(meter: &MemoryMeter, supervisor: Option<Pid>, limit: Size) -> Failure {
     loop {
         sleep(MEMORY_CHECK_INTERVAL).await;
-        if let Some(supervisor) = supervisor.and_then(|id| Pid::from_raw(id.cast_signed()))
+        if let Some(supervisor) = supervisor
             && let Some(used) = meter.excess(supervisor, limit).await
         {
             let message =

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use jetmill_bus::{BusError, Delivery};
 use jetmill_config::settings::WorkerSettings;
-use jetmill_config::{MIN_TASK_MEMORY, Resources};
+use jetmill_config::{MIN_TASK_MEMORY, Resources, Size};
 use jetmill_protocol::{
     Assignment, AttemptId, Claim, HEARTBEAT_INTERVAL, Heartbeat, JobId, Progress, Request, Response, Ticket,
     Verdict, WorkerCondition,
@@ -27,6 +27,7 @@ use crate::gpus::{GpuRoom, GpuShare};
 use crate::idle::IdleRoom;
 use crate::process::TaskProcess;
 use crate::pull_failures::PullFailures;
+use crate::usage::Measurement;
 use crate::{Control, Worker, WorkerError, idle};
 
 /// Gives other workers a turn at an offer, or the coordinator a moment to recover.
@@ -47,6 +48,7 @@ struct HeldAttempt {
     uses: Resources,
     gpus: GpuShare,
     progress: watch::Receiver<Progress>,
+    measurement: watch::Receiver<Measurement>,
     stop: CancellationToken,
 }
 
@@ -188,6 +190,12 @@ impl Slots {
         self.held.values().fold(self.worker.devices.all_free(), |free, held| free.minus(&held.gpus))
     }
 
+    fn memory_used(&self) -> Size {
+        let running = self.held.values().filter(|held| held.uses != Resources::default());
+        let by_running: u64 = running.map(|held| held.measurement.borrow().memory_now.0).sum();
+        Size(by_running + self.worker.idle.memory_used().0)
+    }
+
     /// Idle processes keep their memory and their GPUs, but use no CPU.
     fn room_for_idle(&self) -> IdleRoom {
         let resources = Resources::new(self.free().memory, self.capacity.cpus * IDLE_PER_SLOT);
@@ -301,13 +309,20 @@ impl Slots {
             || self.worker.idle.leave_of(free.clone()).choose(needs.gpus).or(free.choose(needs.gpus));
         let gpus = warm.as_ref().map(|it| it.gpus.clone()).or_else(choose).expect("the claim found room");
         let (progress, latest) = watch::channel(Progress::default());
+        let (measurement, measured) = watch::channel(Measurement::default());
         let stop = CancellationToken::new();
-        let held =
-            HeldAttempt { ticket, uses: needs, gpus: gpus.clone(), progress: latest, stop: stop.clone() };
+        let held = HeldAttempt {
+            ticket,
+            uses: needs,
+            gpus: gpus.clone(),
+            progress: latest,
+            measurement: measured,
+            stop: stop.clone(),
+        };
         self.held.insert(key(ticket), held);
         let displaced = self.worker.idle.surplus(self.room_for_idle());
         let (worker, events) = (Arc::clone(&self.worker), self.events.0.clone());
-        let attempt = RunningAttempt { worker, store, assignment, gpus, progress, stop, events };
+        let attempt = RunningAttempt { worker, store, assignment, gpus, progress, measurement, stop, events };
         self.tasks.spawn(attempt.run(warm, displaced));
     }
 
@@ -371,8 +386,11 @@ impl Slots {
     fn heartbeat(&mut self, condition: WorkerCondition) -> Request {
         let cut = |text: &str| text[..text.floor_char_boundary(MAX_PROGRESS_TEXT_BYTES)].to_owned();
         let describe = |held: &HeldAttempt| {
-            let latest = held.progress.borrow();
-            (held.ticket, Progress { status: cut(&latest.status), input: cut(&latest.input), ..*latest })
+            let (latest, usage) = (held.progress.borrow(), held.measurement.borrow().usage);
+            (
+                held.ticket,
+                Progress { status: cut(&latest.status), input: cut(&latest.input), usage, ..*latest },
+            )
         };
         self.sequence += 1;
         Request::Heartbeat(Heartbeat {
@@ -383,6 +401,8 @@ impl Slots {
             sequence: self.sequence,
             attempts: self.held.values().map(describe).collect(),
             idle: self.worker.idle.tickets(),
+            memory_used: jetmill_processes::CAN_MEASURE.then(|| self.memory_used()),
+            version: Some(env!("CARGO_PKG_VERSION").into()),
         })
     }
 }

@@ -6,6 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jetmill_protocol::{JobPage, JobQuery, JobState, MAX_PAGE, WorkerCondition, WorkerStatus};
 
 use crate::report::{counted, elapsed, fraction};
+use crate::status_sections::{lost_workers, or_unknown};
 use crate::table::Table;
 use crate::terminal::{print, print_json};
 use crate::{Result, Session, note};
@@ -41,8 +42,10 @@ impl JobsArgs {
         } else if jobs.is_empty() {
             note!("no jobs{}", if self.state.is_some() || self.search.is_some() { " match" } else { " yet" });
         } else {
-            let mut table =
-                Table::new(&["ID", "STATE", "MAPS", "REDUCES", "SUBMITTED", "TIME", "NAME"], &[2, 3, 5]);
+            let mut table = Table::new(
+                &["ID", "STATE", "MAPS", "REDUCES", "SUBMITTED", "TIME", "BY", "NAME"],
+                &[2, 3, 5],
+            );
             for job in jobs {
                 table.row(&[
                     job.id.to_string(),
@@ -51,6 +54,7 @@ impl JobsArgs {
                     fraction(job.reduces),
                     humantime::format_rfc3339_seconds(SystemTime::from(job.submitted_at)).to_string(),
                     elapsed(job.submitted_at, job.ended_at),
+                    or_unknown(job.submitter.as_ref()),
                     job.name.clone(),
                 ]);
             }
@@ -82,7 +86,7 @@ impl JobsArgs {
 
 #[derive(Debug, clap::Args)]
 pub struct WorkersArgs {
-    /// Print one JSON object, with `workers` and `pools`
+    /// Print one JSON object, with `workers`, `lost_workers` and `pools`
     #[arg(long)]
     json: bool,
 }
@@ -99,8 +103,18 @@ impl WorkersArgs {
             note!("no workers: start one with `jetmill worker`");
         } else {
             let mut table = Table::new(
-                &["WORKER", "POOL", "SLOTS", "MEMORY", "GPUS", "LAST SEEN", "STATE"],
-                &[2, 3, 4, 5],
+                &[
+                    "WORKER",
+                    "POOL",
+                    "SLOTS",
+                    "MEMORY RESERVED",
+                    "USED",
+                    "GPUS",
+                    "LAST SEEN",
+                    "VERSION",
+                    "STATE",
+                ],
+                &[2, 3, 4, 5, 6],
             );
             for worker in &cluster.workers {
                 table.row(&[
@@ -108,12 +122,17 @@ impl WorkersArgs {
                     worker.pool.clone(),
                     format!("{}/{}", worker.used.cpus, worker.capacity.cpus),
                     format!("{}/{}", worker.used.memory, worker.capacity.memory),
+                    or_unknown(worker.memory_used),
                     format!("{}/{}", worker.used.gpus, worker.capacity.gpus),
                     format!("{} ago", elapsed(worker.last_heartbeat, None)),
+                    or_unknown(worker.version.as_ref()),
                     state(worker),
                 ]);
             }
             print(&table.lines().join("\n"))?;
+        }
+        if !cluster.lost_workers.is_empty() {
+            print(&format!("\n{}", lost_workers(&cluster.lost_workers).join("\n")))?;
         }
         if let Some(error) = &cluster.queue_error {
             note!("tasks cannot be queued: {error}");

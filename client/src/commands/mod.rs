@@ -7,6 +7,7 @@ mod interrupts;
 mod list;
 mod logs;
 mod run;
+mod status;
 
 pub use cache::CacheArgs;
 pub use cat::{CatArgs, HeadArgs};
@@ -14,3 +15,4 @@ pub use interrupts::{INTERRUPTED, Interrupts};
 pub use list::{JobsArgs, WorkersArgs};
 pub use logs::LogsArgs;
 pub use run::{Launch, OneJob, prints_every_status};
+pub use status::StatusArgs;

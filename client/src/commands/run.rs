@@ -1,4 +1,4 @@
-//! `run`, `submit`, `resume`, `wait`, `status` and `cancel`.
+//! `run`, `submit`, `resume`, `wait` and `cancel`.
 
 use std::pin::pin;
 use std::process::ExitCode;
@@ -27,14 +27,6 @@ pub struct OneJob {
 }
 
 impl OneJob {
-    pub async fn status(&self, session: &Session) -> Result<()> {
-        let mut status = session.status(session.find(&self.job).await?).await?;
-        if delivery::is_pending(session.store(), &mut status).await? && status.state == JobState::Succeeded {
-            note!("the output is still in the store. To fetch it: {}", command("wait", status.id));
-        }
-        if self.json { print_json(&status) } else { print(&report::details(&status)) }
-    }
-
     pub async fn wait(&self, session: &Session, fetch_to: &[String]) -> Result<ExitCode> {
         let mut interrupts = Interrupts::listen()?;
         let job = session.find(&self.job).await?;

@@ -35,12 +35,12 @@ impl Catalog {
 
     pub async fn consult(&self, request: Request) -> Result<Response> {
         Ok(match request {
-            Request::Status { job } => Response::Status(Box::new(self.status(job).await?)),
+            Request::Status { job } => Response::Status(Box::new(self.full_status(job).await?)),
             Request::Watch { job } => {
-                let mut status = self.status(job).await?;
+                let mut status = self.full_status(job).await?;
                 if !status.state.has_ended() {
                     tokio::time::sleep(WATCH_PAUSE).await;
-                    status = self.status(job).await?;
+                    status = self.full_status(job).await?;
                 }
                 Response::Status(Box::new(status))
             }
@@ -109,6 +109,15 @@ impl Catalog {
         self.store.history(job).get_decoded().await
     }
 
+    /// The first release recorded no graph or throughput, but its journals have what they are made from.
+    async fn full_status(&self, job: JobId) -> Result<JobStatus> {
+        let status = self.status(job).await?;
+        if status.task_memory.is_some() {
+            return Ok(status);
+        }
+        Ok(self.archive.read(job, JobHistory::status).await?.unwrap_or(status))
+    }
+
     async fn status(&self, job: JobId) -> Result<JobStatus> {
         // The guard is read before the status, so that a run which ends meanwhile is not taken for one that died.
         let guard = RunGuard::is_held(&self.store, job);
@@ -139,6 +148,12 @@ fn interrupted(history: &JobHistory) -> JobStatus {
     for step in status.steps.iter_mut().filter(|step| step.state == JobState::Running) {
         (step.state, step.ended_at) = (JobState::Failed, status.ended_at);
         (step.maps.running, step.merges.running, step.reduces.running, step.packs.running) = (0, 0, 0, 0);
+    }
+    for node in &mut status.graph {
+        node.waits_for = None;
+        if node.state == JobState::Running {
+            node.state = JobState::Failed;
+        }
     }
     status
 }

@@ -24,7 +24,7 @@ fn line(job: JobId, record: &Record) {
             debug!(%job, task = %attempt.task, %attempt, %worker, backup, "attempt started");
         }
         Record::Won { attempt, .. } => debug!(%job, task = %attempt.task, %attempt, "attempt succeeded"),
-        Record::Failed { attempt, failure, .. } | Record::Abandoned { attempt, failure } => {
+        Record::Failed { attempt, failure, .. } | Record::Abandoned { attempt, failure, .. } => {
             let (task, cause) = (attempt.task, &failure.message);
             match failure.kind {
                 FailureKind::Stopped => debug!(%job, %task, %attempt, cause, "attempt stopped"),

@@ -96,7 +96,10 @@ impl Job {
         let Some(live) = self.release(attempt, cx) else { return };
         failure.input = Some(live.progress.input).filter(|input| !input.is_empty());
         let was_lost = failure.kind == FailureKind::Lost;
-        self.record(Record::Abandoned { attempt, failure: Box::new(failure) }, cx);
+        self.record(
+            Record::Abandoned { attempt, failure: Box::new(failure), usage: live.progress.usage },
+            cx,
+        );
         if was_lost {
             self.limit_losses(attempt, cx);
         }

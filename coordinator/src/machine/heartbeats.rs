@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jetmill_protocol::{
-    AttemptId, Failure, FailureKind, Heartbeat, JobId, Ticket, WorkerCondition, WorkerId,
+    AttemptId, Failure, FailureKind, Heartbeat, JobId, LostWorker, Ticket, WorkerCondition, WorkerId,
 };
 
 use super::Machine;
@@ -12,7 +12,18 @@ use super::job::Job;
 impl Machine {
     /// Returns the attempts that the worker should stop, and the idle processes that it should end.
     pub(super) fn heartbeat(&mut self, beat: Heartbeat) -> Vec<Ticket> {
-        let Heartbeat { worker: id, pool, capacity, condition, sequence, attempts, idle } = beat;
+        let Heartbeat {
+            worker: id,
+            pool,
+            capacity,
+            condition,
+            sequence,
+            attempts,
+            idle,
+            memory_used,
+            version,
+        } = beat;
+        self.lost_workers.remove(&id);
         if condition == WorkerCondition::Gone {
             self.forget(&id, Failure::new(FailureKind::Stopped, format!("worker {id} left")));
             return Vec::new();
@@ -26,6 +37,7 @@ impl Machine {
         self.cx.workers.update(&id, |worker| {
             (worker.pool, worker.capacity, worker.condition) = (pool, capacity, condition);
             (worker.sequence, worker.last_heard) = (sequence, now);
+            (worker.memory_used, worker.version) = (memory_used, version);
             unlisted.extend(worker.attempts.difference(&listed));
         });
         for (job, attempt) in unlisted {
@@ -64,8 +76,16 @@ impl Machine {
             .workers
             .iter()
             .filter(|(_, worker)| now.since(worker.last_heard.max(self.listening_since)) >= timeout);
-        for id in silent.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.forget(&id, Failure::new(FailureKind::Lost, format!("worker {id} went silent")));
+        let lost = silent.map(|(id, worker)| LostWorker {
+            id: id.clone(),
+            pool: worker.pool.clone(),
+            lost_at: now,
+            attempts: worker.attempts.len() as u32,
+        });
+        for lost in lost.collect::<Vec<_>>() {
+            self.forget(&lost.id, Failure::new(FailureKind::Lost, format!("worker {} went silent", lost.id)));
+            self.cx.totals.workers_lost += 1;
+            self.lost_workers.add(lost);
         }
     }
 

@@ -30,6 +30,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jetmill_config::settings::CoordinatorSettings;
+use jetmill_history::LostWorkers;
 use jetmill_protocol::{JobId, Request, Timestamp};
 
 use self::context::{Context, Timing};
@@ -56,6 +57,7 @@ pub struct Machine {
     last_review: Timestamp,
     first_offer: u64,
     offers_made: u64,
+    lost_workers: LostWorkers,
     cx: Context,
 }
 
@@ -82,6 +84,7 @@ impl Machine {
             last_review: now,
             first_offer,
             offers_made: 0,
+            lost_workers: LostWorkers::default(),
             cx: Context { now, timing, workers, reservations, queue_error: None, totals, effects },
         }
     }

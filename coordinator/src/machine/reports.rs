@@ -4,7 +4,7 @@ use jetmill_config::{MAX_REDUCERS, Program};
 use jetmill_history::Record;
 use jetmill_protocol::{
     AttemptId, Failure, FailureKind, Finding, JobError, Outcome, Product, Receipt, Remedy, Report, Success,
-    TaskId, TaskKind,
+    TaskId, TaskKind, Usage,
 };
 
 use super::context::Context;
@@ -36,20 +36,23 @@ impl Job {
         if may_win || self.history.is_winner(attempt) { Receipt::Keep } else { Receipt::Discard }
     }
 
-    fn judge(&mut self, Report { ticket, outcome, logged, .. }: Report, cx: &mut Context) {
+    fn judge(&mut self, Report { ticket, outcome, logged, usage, .. }: Report, cx: &mut Context) {
         let (attempt, is_wanted) = (ticket.attempt, self.history.wants(ticket));
         let failure = match outcome {
             Outcome::Succeeded(_) if !is_wanted => Failure::new(FailureKind::Stopped, "it finished too late"),
             Outcome::Succeeded(success) if self.is_product_of(attempt.task, &success.product) => {
-                return self.win(attempt, success, logged, cx);
+                return self.win(attempt, success, logged, usage, cx);
             }
             Outcome::Succeeded(_) => Failure::new(FailureKind::Task, "it reported the wrong kind of result"),
             Outcome::Failed(failure) => failure,
         };
         if is_wanted && !self.has_ended() {
-            self.retry_or_fail(attempt, failure, logged, cx);
+            self.retry_or_fail(attempt, failure, logged, usage, cx);
         } else {
-            self.record(Record::Failed { attempt, failure: Box::new(failure), logged, charged: false }, cx);
+            self.record(
+                Record::Failed { attempt, failure: Box::new(failure), logged, charged: false, usage },
+                cx,
+            );
         }
     }
 
@@ -64,7 +67,14 @@ impl Job {
         }
     }
 
-    fn win(&mut self, attempt: AttemptId, mut success: Box<Success>, logged: bool, cx: &mut Context) {
+    fn win(
+        &mut self,
+        attempt: AttemptId,
+        mut success: Box<Success>,
+        logged: bool,
+        usage: Option<Usage>,
+        cx: &mut Context,
+    ) {
         let task = attempt.task;
         if let Product::Plan { maps, reducers } = success.product {
             let parts = u64::from(if reducers == 0 { maps } else { reducers });
@@ -73,7 +83,7 @@ impl Job {
         }
         let shuffle = |job: &Self| job.history.step(task.step).basis(TaskKind::Reduce);
         let shuffle_before = shuffle(self);
-        self.record(Record::Won { attempt, success, logged }, cx);
+        self.record(Record::Won { attempt, success, logged, usage }, cx);
         self.suspects.clear(&self.history.attempts[&attempt].worker);
         self.dequeue(task);
         for rival in self.history.running_attempts_of(task).collect::<Vec<_>>() {
@@ -84,7 +94,14 @@ impl Job {
         }
     }
 
-    fn retry_or_fail(&mut self, attempt: AttemptId, failure: Failure, logged: bool, cx: &mut Context) {
+    fn retry_or_fail(
+        &mut self,
+        attempt: AttemptId,
+        failure: Failure,
+        logged: bool,
+        usage: Option<Usage>,
+        cx: &mut Context,
+    ) {
         let (task, kind, message) = (attempt.task, failure.kind, failure.message.clone());
         let worker = self.history.attempts[&attempt].worker.clone();
         if matches!(kind, FailureKind::Task | FailureKind::Worker | FailureKind::Unsupported) {
@@ -101,7 +118,7 @@ impl Job {
             FailureKind::Fatal | FailureKind::Refused => true,
             FailureKind::Lost | FailureKind::Stopped => false,
         };
-        self.record(Record::Failed { attempt, failure: Box::new(failure), logged, charged }, cx);
+        self.record(Record::Failed { attempt, failure: Box::new(failure), logged, charged, usage }, cx);
 
         let failures = self.history.failures_of(task);
         // While a rival runs, the task may still succeed.

@@ -19,7 +19,7 @@ const MAX_LISTED_ATTEMPTS: usize = 8_000;
 impl Job {
     pub fn status(&self, cx: &Context) -> JobStatus {
         let progress = self.live_attempts.iter().map(|(&attempt, live)| (attempt, &live.progress));
-        let mut status = self.history.status_with(progress);
+        let mut status = self.history.status_with(progress, cx.now);
         // Whoever sees the end may use the output at once, so it shows only after the cleaning up.
         if self.has_ended() && self.lifecycle != Lifecycle::Closed {
             (status.state, status.ended_at, status.resumable) = (JobState::Running, None, false);
@@ -81,6 +81,7 @@ impl Job {
         let mut page = self.history.attempt_page(query.filter, query.limit);
         for attempt in &mut page {
             attempt.progress = self.live_attempts.get(&attempt.id).map(|live| live.progress.clone());
+            attempt.usage = attempt.progress.as_mut().and_then(|it| it.usage.take()).or(attempt.usage);
         }
         page
     }
@@ -119,6 +120,8 @@ impl Machine {
                     condition: worker.condition.clone(),
                     capacity: worker.capacity,
                     used: worker.used,
+                    memory_used: worker.memory_used,
+                    version: worker.version.clone(),
                     last_heartbeat: worker.last_heard,
                     attempts: worker
                         .attempts
@@ -133,6 +136,8 @@ impl Machine {
         ClusterStatus {
             pools: pools.into_values().collect(),
             queue_error: self.cx.queue_error.clone(),
+            lost_workers: self.lost_workers.to_vec(),
+            version: Some(env!("CARGO_PKG_VERSION").into()),
             ..status
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jetmill_config::Resources;
+use jetmill_config::{Resources, Size};
 use jetmill_protocol::{AttemptId, Claim, JobId, Timestamp, Verdict, WorkerCondition, WorkerId};
 
 pub(super) struct Worker {
@@ -10,6 +10,8 @@ pub(super) struct Worker {
     pub capacity: Resources,
     pub condition: WorkerCondition,
     pub used: Resources,
+    pub memory_used: Option<Size>,
+    pub version: Option<String>,
     pub attempts: BTreeSet<(JobId, AttemptId)>,
     pub last_heard: Timestamp,
     /// The highest sequence number seen. A message with a lower one is out of date.
@@ -92,6 +94,8 @@ impl Workers {
             capacity: Resources::default(),
             condition: WorkerCondition::Unfit("this coordinator has not heard from it yet".into()),
             used: Resources::default(),
+            memory_used: None,
+            version: None,
             attempts: BTreeSet::new(),
             last_heard: now,
             sequence: 0,

@@ -94,6 +94,8 @@ impl World {
         worker.sequence += 1;
         let beat = Heartbeat {
             idle: Vec::new(),
+            memory_used: None,
+            version: None,
             worker: worker.id.clone(),
             pool: "default".into(),
             capacity: worker.capacity,
@@ -229,6 +231,7 @@ impl World {
         counters.add("model", "tasks", matches!(task.kind, TaskKind::Map | TaskKind::Reduce).into());
         counters.add("model", "changed", job.model.has_changes(task.step).into());
         Outcome::Succeeded(Box::new(Success {
+            peak_shows_need: true,
             product,
             counters,
             profile: Profile::default(),
@@ -246,7 +249,10 @@ impl World {
             return Ok(());
         };
         let outcome = outcome(self, assignment.work);
-        self.report(me, Report { worker: self.workers[me].id.clone(), ticket, outcome, logged: false })?;
+        self.report(
+            me,
+            Report { worker: self.workers[me].id.clone(), ticket, outcome, logged: false, usage: None },
+        )?;
         self.pull(me)
     }
 

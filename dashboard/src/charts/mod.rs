@@ -2,5 +2,8 @@
 //!
 //! Positions across are percentages, so that a chart fits any screen without stretching its text.
 
+mod axis;
+pub mod graph;
 pub mod partitions;
+pub mod throughput;
 pub mod timeline;

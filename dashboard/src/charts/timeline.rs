@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
-use std::time::Duration;
 
 use jetmill_protocol::{AttemptState, AttemptStatus, TaskKind, Timestamp, WorkerId};
 
-use crate::text::{Length, Named, Number};
+use super::axis::Axis;
+use crate::text::{Length, Number};
 
 /// Further workers share one lane.
 const MAX_LANES: usize = 40;
@@ -88,44 +88,6 @@ impl Bar<'_> {
             (1, None) => format!("{id}: {}", state.label()),
             (count, _) => format!("{} ({}), from {id}", count.of("attempt"), self.style.name()),
         }
-    }
-}
-
-struct Axis {
-    start: Timestamp,
-    end: Timestamp,
-}
-
-impl Axis {
-    fn millis(&self) -> u64 {
-        (self.end.0 - self.start.0).max(1)
-    }
-
-    /// What has not ended reaches the right edge.
-    fn place(&self, time: Option<Timestamp>) -> f32 {
-        time.unwrap_or(self.end).since(self.start).as_millis() as f32 / self.millis() as f32 * 100.0
-    }
-
-    /// At most five, at round times, and none so far right that its label would be cut.
-    fn ticks(&self) -> Vec<(f32, String)> {
-        let units = [(1, 500), (1_000, 30), (60_000, 30), (3_600_000, 10), (86_400_000, 500)];
-        let step = units
-            .into_iter()
-            .flat_map(|(unit, most)| {
-                [1, 2, 5, 10, 20, 30, 50, 100, 200, 500]
-                    .into_iter()
-                    .filter(move |&n| n <= most)
-                    .map(move |n| n * unit)
-            })
-            .find(|step| step * 5 >= self.millis())
-            .unwrap_or(self.millis());
-        (0..5)
-            .map(|index| Duration::from_millis(index * step))
-            .map(|time| {
-                (self.place(Some(self.start + time)), if time.is_zero() { "0".into() } else { time.brief() })
-            })
-            .filter(|&(x, _)| x < 90.0)
-            .collect()
     }
 }
 

@@ -13,7 +13,7 @@ use super::render;
 use crate::attempts;
 use crate::problem::Result;
 use crate::source::{Job, Source};
-use crate::text::{Fraction, Length, Moment, Named, Number};
+use crate::text::{Fraction, Length, Moment, Number};
 
 /// The page shows the end of a longer log, and links to the whole.
 const LOG_TAIL: usize = 64 << 10;

@@ -12,12 +12,14 @@ use super::pager::Pager;
 use super::steps::{Step, steps};
 use super::{Tab, link, render};
 use crate::attempts::{self, AttemptPage, Order, Selection};
+use crate::charts::graph::Graph;
 use crate::charts::partitions::Partitions;
+use crate::charts::throughput::ThroughputChart;
 use crate::charts::timeline::Timeline;
 use crate::problem::Result;
 use crate::settings::{Group, Row};
 use crate::source::{Job, Source};
-use crate::text::{Fraction, Length, Moment, Named, Number};
+use crate::text::{Fraction, Length, Moment, Number};
 
 const ROWS: u32 = 15;
 
@@ -29,7 +31,9 @@ struct JobPage<'a> {
     selection: Selection,
     page: AttemptPage,
     steps: Vec<Step<'a>>,
+    graph: Option<Graph<'a>>,
     timeline: Option<Timeline<'a>>,
+    throughput: Option<ThroughputChart>,
     partitions: Vec<Partitions<'a>>,
 }
 
@@ -50,7 +54,9 @@ impl<'a> JobPage<'a> {
             page: Selection { limit: Some(ROWS), ..selection.clone() }.page(&job.attempts, job.now),
             selection,
             steps: steps(job),
+            graph: Graph::new(&job.status.graph),
             timeline: Timeline::new(&job.attempts, job.now),
+            throughput: job.status.throughput.as_ref().map(ThroughputChart::new),
             partitions: Partitions::of_steps(&job.attempts, reducers),
         }
     }
@@ -100,7 +106,9 @@ impl<'a> JobPage<'a> {
             link: link(&Selection { sort: Some(order), offset: None, ..self.selection.clone() }, "attempts"),
             current: order == self.selection.sort.unwrap_or(Order::Newest),
         };
-        [("newest", Order::Newest), ("slowest", Order::Slowest)].map(tab).into()
+        [("newest", Order::Newest), ("slowest", Order::Slowest), ("most memory", Order::Memory)]
+            .map(tab)
+            .into()
     }
 
     /// The filters that have no tabs, in words.

@@ -4,6 +4,8 @@ use std::io;
 
 use rustix::process::Pid;
 
+use crate::ProcessUsage;
+
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
@@ -22,4 +24,26 @@ pub fn ignores(_: Pid, _: i32) -> bool {
 
 pub fn parents() -> impl Iterator<Item = (Pid, Pid)> {
     std::iter::empty()
+}
+
+pub const CAN_MEASURE: bool = false;
+
+pub fn usage_of(_: Pid) -> Option<ProcessUsage> {
+    None
+}
+
+pub fn private_memory(_: Pid) -> Option<u64> {
+    None
+}
+
+pub fn reset_peak_memory(_: Pid) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn peak_at_exit(_: Pid, _: i32) -> u64 {
+    0
+}
+
+pub fn largest_child_ever() -> u64 {
+    0
 }

@@ -190,6 +190,9 @@ impl Attempt {
             status,
             input: self.cursor.mapper_position().unwrap_or(input),
             partition_bytes: has_partition.then_some(input_bytes),
+            records_read: self.cursor.records() + self.tallies.reduce_input.get(),
+            bytes_read: self.cursor.progress().0,
+            usage: None,
         }
     }
 }

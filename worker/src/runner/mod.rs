@@ -22,6 +22,7 @@ use crate::launch::Launcher;
 use crate::log::Log;
 use crate::memory::MemoryMeter;
 use crate::process::{Observers, ReuseKey, TaskProcess};
+use crate::usage::Measurement;
 use crate::work_dir::WorkDir;
 
 /// Starts task processes for trials outside any worker. The program must hand [`crate::SUPERVISE`] to
@@ -53,6 +54,7 @@ impl TrialLauncher {
             assignment,
             gpus: None,
             process: None,
+            measurement: watch::Sender::default(),
         }
     }
 }
@@ -68,6 +70,8 @@ pub struct TaskRunner<'a> {
     pub(crate) gpus: Option<(&'a Devices, &'a GpuShare)>,
     /// The process that the last run left, if it can do another.
     pub(crate) process: Option<TaskProcess>,
+    /// Of all its runs together.
+    pub(crate) measurement: watch::Sender<Measurement>,
 }
 
 /// How one run ended.
@@ -131,7 +135,8 @@ impl TaskRunner<'_> {
                 }
             }
         };
-        let result = process.run(&order, self.store, Observers { log, progress, meter: self.meter }).await;
+        let observers = Observers { log, progress, measurement: &self.measurement, meter: self.meter };
+        let result = process.run(&order, self.store, observers).await;
         let seen = process.take_seen();
         if result.is_err() || process.reset().await.is_err() {
             process.collect_output(log);

@@ -166,7 +166,7 @@ mod tests {
                 |reached: u64| Seen { reached, suspect, likely: reached.checked_sub(1), ..Seen::default() };
             let Some(at) = (self.fails_at)(&given) else {
                 let (product, (counters, profile)) = (Product::Files(Vec::new()), Default::default());
-                let success = Success { product, counters, profile, reused: false };
+                let success = Success { product, counters, profile, reused: false, peak_shows_need: true };
                 return Run { result: Ok(success.into()), seen: Some(seen(end)) };
             };
             let seen = self.read_ahead.map(|ahead| seen((at + 1 + ahead).min(end)));

@@ -4,11 +4,12 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use jetmill_config::Size;
 use jetmill_config::format::Compression;
-use jetmill_record::{Budget, Error, ErrorExt, ErrorKind, Result};
+use jetmill_record::{Error, ErrorExt, ErrorKind, Result};
 use jetmill_storage::StorageError;
 use liblzma::stream::{self as xz, CONCATENATED};
 
 use super::concatenated::Concatenated;
+use crate::FormatContext;
 use crate::input::file::InputFile;
 
 pub(super) type Decoder<'a> = Box<dyn Read + Send + 'a>;
@@ -30,10 +31,13 @@ pub(super) fn buffered<R: Read>(size: u64, source: R) -> BufReader<R> {
 pub(super) fn open<'a>(
     codec: Compression,
     input: impl BufRead + Send + 'a,
-    budget: Budget,
+    context: &FormatContext,
 ) -> Result<Decoder<'a>> {
     // The file chooses how much history its decoder keeps, up to gigabytes.
-    let window = Size(budget.total / 4);
+    let window = Size(context.budget.total / 4);
+    if matches!(codec, Compression::Xz | Compression::Zstd) {
+        context.reporter.uses_a_window();
+    }
     let decoder: Decoder<'a> = match codec {
         Compression::Gzip => Box::new(Concatenated(Some(flate2::bufread::GzDecoder::new(input)))),
         Compression::Bzip2 => Box::new(Concatenated(Some(bzip2::bufread::BzDecoder::new(input)))),
@@ -59,8 +63,8 @@ pub(super) struct Sample {
 
 /// Decompresses up to `limit` bytes from where `file` stands.
 pub(super) fn decode_start(codec: Compression, mut file: InputFile, limit: u64) -> Result<Sample> {
-    let (start, budget) = (file.stream_position()?, file.context.budget);
-    let decoder = open(codec, BufReader::with_capacity(SAMPLE_READ, &mut file), budget)?;
+    let (start, context) = (file.stream_position()?, file.context.clone());
+    let decoder = open(codec, BufReader::with_capacity(SAMPLE_READ, &mut file), &context)?;
     let decoded = io::copy(&mut decoder.take(limit), &mut io::sink())?;
     Ok(Sample { stored: file.stream_position()? - start, decoded })
 }

@@ -71,14 +71,16 @@ pub(in crate::input) fn open_lines(file: InputFile, range: Range<u64>) -> Result
 }
 
 fn decompress(file: InputFile, range: Range<u64>) -> Result<Decoder<'static>> {
-    let (budget, len) = (file.context.budget, range.end - range.start);
+    let (context, len) = (&file.context.clone(), range.end - range.start);
     match file.compression().filter(|_| len > 0) {
         None => Ok(Box::new(io::empty())),
         Some(codec @ Compression::Bzip2) => {
             let blocks = Blocks::new(decoder::buffered(file.size(), at(file, range.start)?), range);
-            decoder::open(codec, blocks, budget)
+            decoder::open(codec, blocks, context)
         }
-        Some(codec) => decoder::open(codec, decoder::buffered(len, at(file, range.start)?.take(len)), budget),
+        Some(codec) => {
+            decoder::open(codec, decoder::buffered(len, at(file, range.start)?.take(len)), context)
+        }
     }
 }
 

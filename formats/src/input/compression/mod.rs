@@ -34,12 +34,12 @@ pub(super) fn by_signature(file: &InputFile) -> Result<Option<Compression>> {
 
 pub(super) fn decompress_as(codec: Option<Compression>, file: InputFile) -> Result<Box<dyn Read>> {
     let Some(codec) = codec.filter(|_| file.size() > 0) else { return Ok(Box::new(file)) };
-    let (is_worth_a_thread, budget) =
-        (file.is_read_in_full() && file.size() >= MIN_FOR_THREAD, file.context.budget);
+    let (is_worth_a_thread, context) =
+        (file.is_read_in_full() && file.size() >= MIN_FOR_THREAD, file.context.clone());
     let mut input = decoder::buffered(file.size(), file.duplicate());
     let head = input.fill_buf()?;
     refuse_misnamed(&file, codec, &head[..head.len().min(signature::HEAD_BYTES)])?;
-    let decoder = decoder::open(codec, input, budget)?;
+    let decoder = decoder::open(codec, input, &context)?;
     Ok(if is_worth_a_thread { Box::new(InBackground::start(decoder)?) } else { decoder })
 }
 

@@ -1,0 +1,138 @@
+//! How much a job has read over time, in a fixed space however long it runs and however many tasks it has.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Timestamp;
+
+const FIRST_INTERVAL_MILLIS: u64 = 10;
+/// When a job outlasts this many intervals, they are joined in pairs.
+const MAX_INTERVALS: u64 = 64;
+
+/// As JSON this is public: fields are added, never changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Throughput {
+    pub start: Timestamp,
+    /// The last interval stops here, so it may be shorter than the others.
+    pub end: Timestamp,
+    pub interval_millis: u64,
+    pub intervals: Vec<AmountRead>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AmountRead {
+    /// Of the maps' input, as it is stored.
+    pub input_bytes: u64,
+    pub map_records: u64,
+    pub reduce_records: u64,
+}
+
+impl AmountRead {
+    pub fn records(self) -> u64 {
+        self.map_records.saturating_add(self.reduce_records)
+    }
+
+    fn combine(self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            input_bytes: operation(self.input_bytes, other.input_bytes),
+            map_records: operation(self.map_records, other.map_records),
+            reduce_records: operation(self.reduce_records, other.reduce_records),
+        }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_add)
+    }
+
+    /// Multiplies by `numerator / denominator`.
+    fn scaled(self, numerator: u64, denominator: u64) -> Self {
+        let scale = |amount| u128::from(amount) * u128::from(numerator) / u128::from(denominator.max(1));
+        self.combine(self, |amount, _| scale(amount).try_into().unwrap_or(u64::MAX))
+    }
+}
+
+impl Throughput {
+    pub fn new(start: Timestamp) -> Self {
+        Self { start, end: start, interval_millis: FIRST_INTERVAL_MILLIS, intervals: Vec::new() }
+    }
+
+    /// Spreads what an attempt has read evenly over the time that it ran.
+    pub fn add(&mut self, from: Timestamp, to: Timestamp, amount: AmountRead) {
+        let first = from.0.saturating_sub(self.start.0);
+        let last = to.0.saturating_sub(self.start.0).max(first + 1);
+        self.extend_to(Timestamp(self.start.0 + last));
+        let mut added = AmountRead::default();
+        for index in first / self.interval_millis..last.div_ceil(self.interval_millis) {
+            // Running totals are rounded, and not shares, so that the shares add up to the whole.
+            let until = ((index + 1) * self.interval_millis).min(last);
+            let so_far = amount.scaled(until - first, last - first);
+            let interval = &mut self.intervals[index as usize];
+            *interval = interval.plus(so_far.combine(added, u64::saturating_sub));
+            added = so_far;
+        }
+    }
+
+    pub fn extend_to(&mut self, end: Timestamp) {
+        self.end = self.end.max(end);
+        let millis = self.end.0 - self.start.0;
+        while millis.div_ceil(self.interval_millis) > MAX_INTERVALS {
+            self.intervals = self.intervals.chunks(2).map(sum).collect();
+            self.interval_millis *= 2;
+        }
+        self.intervals.resize(millis.div_ceil(self.interval_millis) as usize, AmountRead::default());
+    }
+
+    pub fn duration(&self) -> Duration {
+        self.end.since(self.start)
+    }
+
+    /// What was read per second in each interval.
+    pub fn rates(&self) -> impl Iterator<Item = AmountRead> {
+        let millis = self.duration().as_millis() as u64;
+        let length = move |index: u64| millis.saturating_sub(index * self.interval_millis);
+        let intervals = (0..).zip(&self.intervals);
+        intervals.map(move |(index, amount)| amount.scaled(1000, length(index).min(self.interval_millis)))
+    }
+
+    /// What was read per second over the whole time.
+    pub fn mean_rate(&self) -> AmountRead {
+        sum(&self.intervals).scaled(1000, self.duration().as_millis() as u64)
+    }
+}
+
+fn sum(amounts: &[AmountRead]) -> AmountRead {
+    amounts.iter().copied().fold(AmountRead::default(), AmountRead::plus)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mapped(map_records: u64) -> AmountRead {
+        AmountRead { map_records, ..AmountRead::default() }
+    }
+
+    #[test]
+    fn a_steady_attempt_has_one_rate_to_its_end() {
+        let mut throughput = Throughput::new(Timestamp(1_000));
+        throughput.add(Timestamp(1_010), Timestamp(1_035), mapped(50));
+        assert_eq!(throughput.intervals, [0, 20, 20, 10].map(mapped));
+        assert_eq!(throughput.rates().collect::<Vec<_>>(), [0, 2_000, 2_000, 2_000].map(mapped));
+    }
+
+    #[test]
+    fn a_long_job_of_many_tasks_stays_small_and_loses_no_record() {
+        let mut throughput = Throughput::new(Timestamp(5_000));
+        // The first starts and ends before the job, as under a coordinator whose clock is behind.
+        for task in 0..100_000 {
+            throughput.add(
+                Timestamp(task * 7_000),
+                Timestamp(task * 7_000 + task % 3 * 9_999_999),
+                mapped(7),
+            );
+        }
+        assert!((33..=64).contains(&throughput.intervals.len()));
+        assert_eq!(sum(&throughput.intervals), mapped(700_000));
+    }
+}
