@@ -30,3 +30,4 @@ mod s3;
 mod services;
 mod sharing;
 mod stores;
+mod usage;

@@ -53,6 +53,9 @@ fn check_runs(sandbox: &Sandbox, command: &str) {
     let (status, counts) = run(map_and_reduce);
     assert_eq!((&status["maps"]["done"], counts.parts().len()), (&3.into(), 3));
     assert_eq!(status["counters"]["fragile"]["lines"], text.lines().count());
+    assert!(
+        status["usage"]["peak_memory"].as_u64() > Some(0) && status["usage"]["cpu_micros"].as_u64() > Some(0)
+    );
     assert_eq!(counts.sorted_lines(), word_counts(&text));
 
     let (status, cached) = run(map_and_reduce);

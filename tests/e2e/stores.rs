@@ -21,6 +21,10 @@ fn every_released_store_opens() {
         let statuses = [broken, counted].map(|job| sandbox.status(job));
         assert_eq!((&statuses[0]["state"], &statuses[0]["maps"]["failed"]), (&"failed".into(), &2.into()));
         assert_eq!(statuses[1]["counters"]["jetmill"]["map_output_records"], 3);
+        assert_eq!(statuses[1]["graph"][0]["records_out"], 2);
+        for unmeasured in ["usage", "suggested_task_memory", "submitter"] {
+            assert!(statuses[1][unmeasured].is_null(), "{unmeasured}");
+        }
         sandbox.jetmill(format!("logs {broken}")).succeeds().prints("no good");
         assert_eq!(sandbox.jetmill("cache list --json").succeeds().json()["entries"], 2);
 

@@ -37,7 +37,9 @@ impl ThroughputChart {
         let axis = Axis { start: throughput.start, end: throughput.end };
         let highest = throughput.rates().map(AmountRead::records).max().unwrap_or(0);
         let height = |records: u64| records as f32 / highest as f32 * 100.0;
-        let bar = |kind, records, top| (records > 0).then(|| Bar { kind, y: 100.0 - height(top), height: height(records) });
+        let bar = |kind, records, top| {
+            (records > 0).then(|| Bar { kind, y: 100.0 - height(top), height: height(records) })
+        };
         let start_of = |index: u64| Duration::from_millis(index * throughput.interval_millis);
         let place = |index| axis.place(Some(throughput.start + start_of(index))).min(100.0);
         let column = |(index, rate): (u64, AmountRead)| Column {
@@ -47,7 +49,10 @@ impl ThroughputChart {
             bars: [
                 bar(TaskKind::Map, rate.map_records, rate.map_records),
                 bar(TaskKind::Reduce, rate.reduce_records, rate.records()),
-            ].into_iter().flatten().collect(),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
             title: format!(
                 "At {}: {} records/s, and {}/s of input",
                 start_of(index).brief(),

@@ -3,4 +3,5 @@
 mod api;
 mod browser;
 pub mod http;
+mod operators;
 mod pages;

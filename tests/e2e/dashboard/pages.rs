@@ -48,6 +48,8 @@ fn a_job_is_followed_live_through_the_loss_of_a_worker() {
     assert_eq!(browser.eval("location.search"), "?search=onerr");
     assert_eq!(browser.texts("#workers tbody td:nth-child(3)"), ["2 / 2", "2 / 2"]);
     browser.sees(".tiles div", "Backlog2 ");
+    browser.sees("#workers .memory", "1 GiB reserved");
+    browser.sees("#workers .memory", "MiB used");
     browser.inspect("cluster");
 
     browser.tab_to("#jobs .name");
@@ -83,6 +85,7 @@ fn a_job_is_followed_live_through_the_loss_of_a_worker() {
     browser.sees("#log pre", "<script>alert(2)</script>");
     assert_eq!(browser.texts("#attempts .badge"), ["lost", "succeeded"]);
     assert!(!browser.texts(".phase").is_empty());
+    browser.sees(".facts", "Peak memory");
     browser.inspect("attempt");
 
     browser.follow("#attempts tbody a");
@@ -101,6 +104,7 @@ fn a_job_is_followed_live_through_the_loss_of_a_worker() {
     let site = format!("http://{}", cluster.add_coordinator().http_address());
     browser.open(&format!("{site}/jobs/{}", &job[..4]));
     browser.sees(".lane .badge", "lost");
+    assert_eq!(browser.texts("#lost-workers tbody tr").len(), 1);
     assert_eq!(browser.texts("h1"), [MARKUP]);
 }
 
