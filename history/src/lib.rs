@@ -108,6 +108,7 @@ impl JobHistory {
                 let took = at.since(self.attempts[attempt].started_at);
                 self.step_mut(attempt.task.step).accept(*attempt, success, took);
                 self.step_mut(attempt.task.step).memory.add_winner(success, *usage);
+                self.lost_workers.remove(&self.attempts[attempt].worker);
                 self.measure(*attempt, *usage);
                 self.add_to_throughput(*attempt, success, at);
                 success.profile.findings.iter().for_each(|finding| self.findings.add(finding));
@@ -118,16 +119,21 @@ impl JobHistory {
                     (failed.reported, failed.logged) = (true, *logged);
                 });
                 self.step_mut(attempt.task.step).memory.add_failure(failure);
+                self.lost_workers.remove(&self.attempts[attempt].worker);
                 self.measure(*attempt, *usage);
                 if *charged && let Some(task) = self.step_mut(attempt.task.step).task_mut(attempt.task) {
                     task.failures += 1;
                 }
             }
-            Record::Abandoned { attempt, failure, usage } => {
+            Record::Abandoned { attempt, failure, usage, is_worker_silent } => {
                 self.change(*attempt, |abandoned| abandoned.fail(at, failure));
                 self.measure(*attempt, *usage);
-                if failure.kind == FailureKind::Lost {
-                    self.count_loss(*attempt, at);
+                let task = self.step_mut(attempt.task.step).task_mut(attempt.task);
+                if let (Some(task), FailureKind::Lost) = (task, failure.kind) {
+                    task.losses += 1;
+                }
+                if failure.kind == FailureKind::Lost || *is_worker_silent {
+                    self.lose_worker_of(*attempt, at);
                 }
             }
             Record::Withdrawn { attempt, cause } => {
@@ -163,11 +169,7 @@ impl JobHistory {
         }
     }
 
-    /// For an attempt whose worker went silent.
-    fn count_loss(&mut self, attempt: AttemptId, lost_at: Timestamp) {
-        if let Some(task) = self.step_mut(attempt.task.step).task_mut(attempt.task) {
-            task.losses += 1;
-        }
+    fn lose_worker_of(&mut self, attempt: AttemptId, lost_at: Timestamp) {
         let (id, pool) = (self.attempts[&attempt].worker.clone(), self.spec.pool.clone());
         self.lost_workers.add(LostWorker { id, pool, lost_at, attempts: 1 });
     }

@@ -60,6 +60,9 @@ pub enum Record {
         /// As of the last heartbeat.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         usage: Option<Usage>,
+        /// It was stopped, as when a backup won, while its worker was silent but had not yet timed out.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_worker_silent: bool,
     },
     /// A winner's product is missing or damaged, so its task runs again.
     Withdrawn {

@@ -1,5 +1,7 @@
 //! Attempts while they run: starting them, adopting them, and giving them up.
 
+use std::time::Duration;
+
 use jetmill_history::Record;
 use jetmill_protocol::{
     Assignment, AttemptId, AttemptState, Failure, FailureKind, Progress, TaskId, Ticket, WorkerId,
@@ -8,6 +10,9 @@ use jetmill_protocol::{
 use super::context::Context;
 use super::job::Job;
 use super::live_attempt::LiveAttempt;
+
+/// A worker that has missed its heartbeats for this long is more likely gone than late.
+const SILENCE: Duration = Duration::from_secs(3);
 
 impl Job {
     /// Takes the journal's word for what is running, until the workers say otherwise or stay silent.
@@ -96,10 +101,10 @@ impl Job {
         let Some(live) = self.release(attempt, cx) else { return };
         failure.input = Some(live.progress.input).filter(|input| !input.is_empty());
         let was_lost = failure.kind == FailureKind::Lost;
-        self.record(
-            Record::Abandoned { attempt, failure: Box::new(failure), usage: live.progress.usage },
-            cx,
-        );
+        let worker = cx.workers.get(&self.history.attempts[&attempt].worker);
+        let is_worker_silent = worker.is_some_and(|worker| cx.now.since(worker.last_heard) >= SILENCE);
+        let (failure, usage) = (Box::new(failure), live.progress.usage);
+        self.record(Record::Abandoned { attempt, failure, usage, is_worker_silent }, cx);
         if was_lost {
             self.limit_losses(attempt, cx);
         }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use jetmill_protocol::{AttemptState, AttemptStatus, TaskKind, Timestamp, WorkerId};
+use jetmill_protocol::{AttemptState, AttemptStatus, LostWorker, TaskKind, Timestamp, WorkerId};
 
 use super::axis::Axis;
 use crate::text::{Length, Number};
@@ -93,7 +93,7 @@ impl Bar<'_> {
 
 impl<'a> Timeline<'a> {
     /// Takes the attempts in the order that they started.
-    pub fn new(attempts: &'a [AttemptStatus], now: Timestamp) -> Option<Self> {
+    pub fn new(attempts: &'a [AttemptStatus], lost: &[LostWorker], now: Timestamp) -> Option<Self> {
         let start = attempts.first()?.started_at;
         let end =
             attempts.iter().map(|attempt| attempt.ended_at.unwrap_or(now).max(attempt.started_at)).max()?;
@@ -110,6 +110,11 @@ impl<'a> Timeline<'a> {
         let max_rows = MAX_ROWS / workers.len();
         let mut lanes: Vec<_> =
             workers.iter().map(|attempts| Lane::new(attempts, &axis, max_rows, joined)).collect();
+        // A worker whose attempts were overtaken by backups before it timed out has no lost attempt to show it.
+        for lane in &mut lanes {
+            let loss = lost.iter().find(|lost| Some(&lost.id) == lane.worker);
+            lane.lost_at = lane.lost_at.or(loss.map(|lost| axis.place(Some(lost.lost_at))));
+        }
         if !others.is_empty() {
             let mut attempts = others.concat();
             attempts.sort_by_key(|attempt| attempt.started_at);
@@ -216,7 +221,7 @@ mod tests {
         attempts[2].id.number = 1;
         attempts[3].backup = true;
 
-        let timeline = Timeline::new(&attempts, Timestamp(5000)).unwrap();
+        let timeline = Timeline::new(&attempts, &[], Timestamp(5000)).unwrap();
         let [a, b] = timeline.lanes.as_slice() else { panic!("two workers make two lanes") };
         assert_eq!((a.lost_at, b.lost_at), (Some(40.0), None));
         let bars: Vec<_> = b.bars.iter().map(|bar| (bar.style.name(), bar.row, bar.x.round())).collect();
@@ -229,7 +234,7 @@ mod tests {
     fn lost_output_is_not_a_lost_worker() {
         let mut attempts = [succeeded(TaskKind::Map, 0, "a", 0..400)];
         (attempts[0].state, attempts[0].profile) = (AttemptState::Lost, Some(<_>::default()));
-        assert_eq!(Timeline::new(&attempts, Timestamp(500)).unwrap().lanes[0].lost_at, None);
+        assert_eq!(Timeline::new(&attempts, &[], Timestamp(500)).unwrap().lanes[0].lost_at, None);
     }
 
     #[test]
@@ -241,7 +246,7 @@ mod tests {
         let mut attempts: Vec<_> = (0..100_000).map(map).collect();
         attempts[77_499].state = AttemptState::Failed;
 
-        let timeline = Timeline::new(&attempts, Timestamp(0)).unwrap();
+        let timeline = Timeline::new(&attempts, &[], Timestamp(0)).unwrap();
         let bars = || timeline.lanes.iter().flat_map(|lane| &lane.bars);
         assert_eq!(timeline.lanes.iter().map(|lane| lane.workers).sum::<usize>(), 500);
         assert_eq!(bars().map(|bar| bar.count).sum::<usize>(), 100_000);

@@ -48,16 +48,19 @@ pub async fn show(
 impl<'a> JobPage<'a> {
     fn new(job: &'a Job, selection: Selection) -> Self {
         let reducers = |step| job.status.steps.get(usize::from(step)).map_or(0, |step| step.reduces.total);
+        let steps = steps(job);
+        let mut partitions = Partitions::of_steps(&job.attempts, reducers);
+        partitions.retain(|chart| steps.iter().any(|step| step.index == chart.step));
         Self {
             job,
             status: &job.status,
             page: Selection { limit: Some(ROWS), ..selection.clone() }.page(&job.attempts, job.now),
             selection,
-            steps: steps(job),
+            steps,
             graph: Graph::new(&job.status.graph),
-            timeline: Timeline::new(&job.attempts, job.now),
+            timeline: Timeline::new(&job.attempts, &job.status.lost_workers, job.now),
             throughput: job.status.throughput.as_ref().map(ThroughputChart::new),
-            partitions: Partitions::of_steps(&job.attempts, reducers),
+            partitions,
         }
     }
 
@@ -70,6 +73,12 @@ impl<'a> JobPage<'a> {
 
     fn step_name(&self, step: &StepIndex) -> &str {
         self.status.step(*step).map_or("", |step| &step.name)
+    }
+
+    /// Those of the steps that are shown, so that a loop has one round's, and then the job's own.
+    fn settings(&self) -> Vec<&Group> {
+        let of_steps = self.steps.iter().filter_map(|step| self.job.settings.get(usize::from(step.index)));
+        of_steps.chain(self.job.settings.last()).collect()
     }
 
     fn counters(&self) -> Vec<Group> {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jetmill_config::StepIndex;
-use jetmill_protocol::{AttemptState, AttemptStatus, JobState, StepStatus, TaskCounts, TaskKind, Timestamp};
+use jetmill_protocol::{
+    AttemptState, AttemptStatus, JobState, JobStatus, StepStatus, TaskCounts, TaskKind, Timestamp,
+};
 
 use crate::source::Job;
 
@@ -26,9 +28,14 @@ pub struct Stage {
     pub time_left: Option<Duration>,
 }
 
+/// One for each node of the graph, so a loop is shown by its latest round. A job with no graph lists its steps.
 pub fn steps(job: &Job) -> Vec<Step<'_>> {
     let step = |(index, status)| Step { index, status, stages: stages(job, index, status) };
-    (0..).zip(&job.status.steps).filter(|(_, status)| status.is_listed()).map(step).collect()
+    let JobStatus { graph, steps, .. } = &job.status;
+    match graph.is_empty() {
+        true => (0..).zip(steps).filter(|(_, status)| status.is_listed()).map(step).collect(),
+        false => graph.iter().map(|node| (node.step, &steps[usize::from(node.step)])).map(step).collect(),
+    }
 }
 
 fn stages(job: &Job, index: StepIndex, status: &StepStatus) -> Vec<Stage> {

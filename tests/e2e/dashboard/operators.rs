@@ -54,7 +54,7 @@ fn a_branching_pipeline_shows_what_each_step_waits_for() {
     browser.open(&format!("{site}/jobs/{job}"));
     browser.sees("#submitter", "<b>eve@");
     assert_eq!(browser.texts(".waits"), ["Waits for the job's outputs to be published", "Waits for slow"]);
-    assert_eq!(browser.texts(".records")[0], "3 records in 2 out");
+    assert_eq!(browser.texts(".records")[0], "3 records in → 2 out");
     browser.inspect("pipeline-running");
 
     gate.open();
@@ -131,4 +131,35 @@ fn a_worker_that_goes_silent_is_lost_and_one_that_drains_is_not() {
     gate.open();
     assert_eq!(cluster.wait(&job).succeeded().json()["lost_workers"], json!([]));
     listing(|it| it["lost_workers"] == json!([]));
+}
+
+#[test]
+fn a_job_names_a_silent_worker_that_a_backup_overtook_before_it_timed_out() {
+    let mut cluster = Cluster::new(Backend::Disk);
+    cluster.write("jetmill.toml", "[coordinator]\nworker-timeout = '1h'\n");
+    cluster.add_coordinator();
+    cluster.add_worker("--slots 2");
+    let gate = Gate::new(&cluster);
+    cluster.write("in/a", "fast\n");
+    cluster.write("in/b", "slow\n");
+    cluster.write("map.sh", format!("grep -q fast || sh -c {}\n", gate.command()));
+    let job = cluster.submit("--input in --output out --split-size 5 --map 'sh map.sh' --file map.sh");
+    gate.wait_until_reached();
+    cluster.wait_for_status(&job, "the fast map", |status| status["maps"]["done"] == 1);
+    cluster.workers[0].kill();
+    let killed = cluster.jetmill("workers --json").succeeds().json()["workers"][0].take();
+
+    // The backup is held until the silence is too long to be a late heartbeat.
+    cluster.add_worker("--slots 2");
+    wait_until("the silence to last", || {
+        let heard = each(&cluster.jetmill("workers --json").succeeds().json()["workers"], "last_heartbeat");
+        let mut heard = heard.as_array().unwrap().iter().filter_map(Value::as_u64);
+        heard.any(|at| at > killed["last_heartbeat"].as_u64().unwrap() + 5_000)
+    });
+    gate.open();
+    let status = cluster.wait(&job).succeeded().json();
+    assert_eq!(
+        (each(&status["lost_workers"], "id"), &status["maps"]["failed"]),
+        (json!([killed["id"]]), &json!(0))
+    );
 }
