@@ -18,8 +18,8 @@ pub use orphans::kill_descendants;
 pub use rustix::process::Pid;
 pub use signals::{STOP_SIGNALS, SignalWatch, catch_ignored_stop_signals, ignore_stop_signals, is_ignored};
 pub use system::{
-    CAN_MEASURE, adopt_orphans, private_memory, proportional_memory, reset_peak_memory, resident_memory,
-    usage_of,
+    CAN_MEASURE, adopt_orphans, end_with_parent, private_memory, proportional_memory, reset_peak_memory,
+    resident_memory, usage_of,
 };
 pub use table::ProcessTable;
 pub use usage::{ProcessMemory, ProcessUsage};

@@ -30,4 +30,5 @@ mod s3;
 mod services;
 mod sharing;
 mod stores;
+mod up;
 mod usage;

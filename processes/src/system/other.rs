@@ -1,6 +1,7 @@
 //! Systems other than Linux, which have no `/proc` and cannot adopt orphans.
 
 use std::io;
+use std::process::Command;
 
 use rustix::process::Pid;
 
@@ -9,6 +10,8 @@ use crate::ProcessUsage;
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
+
+pub fn end_with_parent(_: &mut Command) {}
 
 pub fn resident_memory(_: Pid) -> Option<u64> {
     None
