@@ -347,9 +347,10 @@ impl Command {
     /// The id of the job that the command acts on, or a prefix of it.
     pub fn job(&self) -> Option<&str> {
         match self {
-            Self::Status(job) | Self::Cancel(job) | Self::Wait { job, .. } | Self::Resume { job, .. } => {
-                Some(&job.job)
-            }
+            Self::Status(StatusArgs { job, .. })
+            | Self::Cancel(job)
+            | Self::Wait { job, .. }
+            | Self::Resume { job, .. } => Some(&job.job),
             Self::Logs(logs) => Some(&logs.job),
             Self::Debug(debug) => Some(&debug.job),
             Self::Cache(cache) => cache.job(),

@@ -4,7 +4,7 @@
 
 use indicatif::HumanCount;
 use jetmill_config::Size;
-use jetmill_protocol::{AttemptStatus, JobStatus, LostWorker, StepNode, Usage};
+use jetmill_protocol::{AttemptStatus, JobStatus, LostWorker, Rate, StepNode, Usage};
 
 use crate::report::{duration, elapsed};
 use crate::table::Table;
@@ -47,18 +47,17 @@ pub(crate) fn memory_and_cpu(status: &JobStatus) -> Vec<String> {
 
 pub(crate) fn throughput(status: &JobStatus) -> Vec<String> {
     let Some(throughput) = &status.throughput else { return Vec::new() };
-    let rates: Vec<_> = throughput.rates().map(|rate| rate.records()).collect();
-    let (mean, highest) = (throughput.mean_rate(), rates.iter().copied().max().unwrap_or(0));
-    let bar =
-        |&rate: &u64| BARS[(rate as f64 / highest.max(1) as f64 * (BARS.len() - 1) as f64).ceil() as usize];
+    let rates: Vec<_> = throughput.rates().map(Rate::records).collect();
+    let (mean, highest) = (throughput.mean_rate(), rates.iter().copied().fold(0.0, f64::max));
+    let bar = |rate: &f64| BARS[(rate / highest * (BARS.len() - 1) as f64).ceil() as usize];
     vec![
         format!(
-            "throughput: {} records/s on average, with {}/s of input",
-            HumanCount(mean.records()),
-            Size(mean.input_bytes)
+            "throughput: {} on average, with {}/s of input",
+            records_per_second(mean.records()),
+            mean.input()
         ),
         format!("  0s |{}| {}", rates.iter().map(bar).collect::<String>(), duration(throughput.duration())),
-        format!("  the highest bar is {} records/s", HumanCount(highest)),
+        format!("  the highest bar is {}", records_per_second(highest)),
     ]
 }
 
@@ -88,6 +87,14 @@ pub(crate) fn attempts(attempts: &[AttemptStatus]) -> Vec<String> {
 
 pub(crate) fn or_unknown(value: Option<impl ToString>) -> String {
     value.map_or_else(|| UNKNOWN.into(), |value| value.to_string())
+}
+
+fn records_per_second(rate: f64) -> String {
+    if rate < 10.0 {
+        format!("{rate:.2} records/s")
+    } else {
+        format!("{} records/s", HumanCount(rate as u64))
+    }
 }
 
 fn usage_cells(usage: Option<Usage>) -> [String; 2] {

@@ -25,6 +25,18 @@ impl Number for u64 {}
 impl Number for i64 {}
 impl Number for usize {}
 
+pub trait PerSecond {
+    /// `1,234 records/s`, `0.25 records/s`
+    fn records_per_second(&self) -> String;
+}
+
+impl PerSecond for f64 {
+    fn records_per_second(&self) -> String {
+        let number = if *self < 10.0 { format!("{self:.2}") } else { (*self as u64).grouped() };
+        format!("{number} records/s")
+    }
+}
+
 pub trait Length {
     fn brief(&self) -> String;
 }

@@ -29,7 +29,7 @@ impl JobHistory {
                 throughput.add(self.attempts[&attempt].started_at, now, amount);
             }
         }
-        throughput.intervals.iter().any(|amount| amount.records() > 0).then_some(throughput)
+        throughput.intervals.iter().any(|amount| *amount != AmountRead::default()).then_some(throughput)
     }
 
     fn amount_read(&self, task: TaskId, input_bytes: u64, records: u64) -> Option<AmountRead> {

@@ -21,6 +21,6 @@ pub use ids::*;
 pub use messages::*;
 pub use remedy::Remedy;
 pub use status::*;
-pub use throughput::{AmountRead, Throughput};
+pub use throughput::{AmountRead, Rate, Throughput};
 pub use time::Timestamp;
 pub use usage::Usage;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jetmill_config::Size;
 use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
@@ -28,9 +29,33 @@ pub struct AmountRead {
     pub reduce_records: u64,
 }
 
+/// Per second. A job that calls a model may read less than one record in that time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rate {
+    pub input_bytes: f64,
+    pub map_records: f64,
+    pub reduce_records: f64,
+}
+
+impl Rate {
+    pub fn records(self) -> f64 {
+        self.map_records + self.reduce_records
+    }
+
+    /// Of the input, per second.
+    pub fn input(self) -> Size {
+        Size(self.input_bytes.round() as u64)
+    }
+}
+
 impl AmountRead {
-    pub fn records(self) -> u64 {
-        self.map_records.saturating_add(self.reduce_records)
+    fn rate_over(self, millis: u64) -> Rate {
+        let rate = |amount: u64| amount as f64 * 1000.0 / millis.max(1) as f64;
+        Rate {
+            input_bytes: rate(self.input_bytes),
+            map_records: rate(self.map_records),
+            reduce_records: rate(self.reduce_records),
+        }
     }
 
     fn combine(self, other: Self, operation: impl Fn(u64, u64) -> u64) -> Self {
@@ -88,16 +113,16 @@ impl Throughput {
     }
 
     /// What was read per second in each interval.
-    pub fn rates(&self) -> impl Iterator<Item = AmountRead> {
+    pub fn rates(&self) -> impl Iterator<Item = Rate> {
         let millis = self.duration().as_millis() as u64;
         let length = move |index: u64| millis.saturating_sub(index * self.interval_millis);
         let intervals = (0..).zip(&self.intervals);
-        intervals.map(move |(index, amount)| amount.scaled(1000, length(index).min(self.interval_millis)))
+        intervals.map(move |(index, amount)| amount.rate_over(length(index).min(self.interval_millis)))
     }
 
     /// What was read per second over the whole time.
-    pub fn mean_rate(&self) -> AmountRead {
-        sum(&self.intervals).scaled(1000, self.duration().as_millis() as u64)
+    pub fn mean_rate(&self) -> Rate {
+        sum(&self.intervals).rate_over(self.duration().as_millis() as u64)
     }
 }
 
@@ -118,7 +143,15 @@ mod tests {
         let mut throughput = Throughput::new(Timestamp(1_000));
         throughput.add(Timestamp(1_010), Timestamp(1_035), mapped(50));
         assert_eq!(throughput.intervals, [0, 20, 20, 10].map(mapped));
-        assert_eq!(throughput.rates().collect::<Vec<_>>(), [0, 2_000, 2_000, 2_000].map(mapped));
+        assert_eq!(throughput.rates().map(Rate::records).collect::<Vec<_>>(), [0.0, 2e3, 2e3, 2e3]);
+    }
+
+    #[test]
+    fn a_slow_job_has_a_rate_above_zero() {
+        let mut throughput = Throughput::new(Timestamp(0));
+        throughput.add(Timestamp(0), Timestamp(4_000_000), mapped(1_000));
+        assert_eq!(throughput.mean_rate().records(), 0.25);
+        assert!(throughput.rates().take(60).all(|rate| (0.2..0.3).contains(&rate.records())));
     }
 
     #[test]

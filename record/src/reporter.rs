@@ -53,8 +53,8 @@ impl Reporter {
         }
     }
 
-    /// Says that a decoder was opened whose file chooses its window. A small file may ask for a large window and
-    /// touch little of it, so the task may need more memory than it is seen to use.
+    /// Says that a codec is in use whose window depends on the task's memory. With less memory, a decoder may refuse a
+    /// file whose window it barely touched, and an encoder compresses worse. A peak shows neither.
     pub fn uses_a_window(&self) {
         self.lock().has_window = true;
     }

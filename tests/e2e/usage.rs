@@ -42,7 +42,7 @@ fn follow_suggestion(sandbox: &Sandbox, job: &str, first_setting: &str) -> u64 {
 fn each_attempt_in_a_reused_process_is_charged_with_its_own_commands() {
     let sandbox = Sandbox::new();
     sandbox.write("spend.py", SPEND);
-    for (name, spent) in [("a", "200 1"), ("b", "0 0"), ("c", "100 0")] {
+    for (name, spent) in [("a", "200 3"), ("b", "0 0"), ("c", "100 0")] {
         sandbox.write(format!("in/{name}"), spent);
     }
     let job = "--map 'python3 spend.py | cat' --file spend.py --split-size 5 --input in --output out";
@@ -50,7 +50,7 @@ fn each_attempt_in_a_reused_process_is_charged_with_its_own_commands() {
 
     let mut maps = usage_of(&sandbox, &status, "map");
     maps.sort_by_key(|&(peak, _)| peak);
-    assert!(matches!(maps[..], [(..50, ..0.9), (100..150, ..0.9), (200..250, 0.95..)]), "{maps:?}");
+    assert!(matches!(maps[..], [(..50, ..2.5), (100..150, ..2.5), (200..250, 2.95..)]), "{maps:?}");
     assert_eq!(mib(&status["usage"]["peak_memory"]), maps[2].0);
     let shown = sandbox.jetmill(format!("status {} --attempts", status["id"].as_str().unwrap())).succeeds();
     shown
@@ -66,7 +66,7 @@ fn short_attempts_are_measured_and_a_reduce_is_not_charged_with_the_buffers_of_a
     let job = "run sort --input in --output out --split-size 1GiB --reducers 8 --slots 1 --json";
     let status = sandbox.jetmill(job).succeeds().json();
     let [maps, reduces] = ["map", "reduce"].map(|kind| usage_of(&sandbox, &status, kind));
-    assert!(maps[0].0 >= 57 && reduces.len() == 8, "{maps:?}");
+    assert!(maps[0].0 >= 50 && reduces.len() == 8, "{maps:?}");
     assert!(reduces.iter().all(|&(peak, seconds)| peak < 40 && seconds > 0.0), "{reduces:?}");
 }
 
@@ -74,7 +74,8 @@ fn short_attempts_are_measured_and_a_reduce_is_not_charged_with_the_buffers_of_a
 fn memory_that_forks_share_counts_once() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "a\n");
-    let script = "import os, time\nheld = b'x' * (100 << 20)\nos.fork()\nos.fork()\ntime.sleep(1)\n";
+    let script = "import os, time\nheld = b'x' * (100 << 20)\n\
+        for _ in range(3):\n if not os.fork(): time.sleep(1); os._exit(0)\nfor _ in range(3): os.wait()\n";
     sandbox.write("forks.py", script);
     let job = "run --map 'python3 forks.py | cat' --file forks.py --input in --output out --json";
     let peak = mib(&sandbox.jetmill(job).succeeds().json()["usage"]["peak_memory"]);

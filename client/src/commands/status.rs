@@ -12,7 +12,7 @@ use crate::{Result, Session, delivery, note, report, status_sections};
 #[derive(Debug, clap::Args)]
 pub struct StatusArgs {
     #[command(flatten)]
-    job: OneJob,
+    pub job: OneJob,
     /// Also list every attempt, with its peak memory and CPU time
     #[arg(long)]
     attempts: bool,

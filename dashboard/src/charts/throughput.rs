@@ -2,19 +2,17 @@
 
 use std::time::Duration;
 
-use jetmill_config::Size;
-use jetmill_protocol::{AmountRead, TaskKind, Throughput};
+use jetmill_protocol::{Rate, TaskKind, Throughput};
 
 use super::axis::Axis;
-use crate::text::{Length, Number};
+use crate::text::{Length, PerSecond};
 
 pub struct ThroughputChart {
     pub columns: Vec<Column>,
     pub ticks: Vec<(f32, String)>,
     /// In records per second.
-    pub highest: u64,
-    pub mean: u64,
-    pub mean_input: Size,
+    pub highest: f64,
+    pub mean: Rate,
 }
 
 /// One interval. Positions and lengths are percentages.
@@ -35,14 +33,14 @@ pub struct Bar {
 impl ThroughputChart {
     pub fn new(throughput: &Throughput) -> Self {
         let axis = Axis { start: throughput.start, end: throughput.end };
-        let highest = throughput.rates().map(AmountRead::records).max().unwrap_or(0);
-        let height = |records: u64| records as f32 / highest as f32 * 100.0;
+        let highest = throughput.rates().map(Rate::records).fold(0.0, f64::max);
+        let height = |records: f64| (records / highest * 100.0) as f32;
         let bar = |kind, records, top| {
-            (records > 0).then(|| Bar { kind, y: 100.0 - height(top), height: height(records) })
+            (records > 0.0).then(|| Bar { kind, y: 100.0 - height(top), height: height(records) })
         };
         let start_of = |index: u64| Duration::from_millis(index * throughput.interval_millis);
         let place = |index| axis.place(Some(throughput.start + start_of(index))).min(100.0);
-        let column = |(index, rate): (u64, AmountRead)| Column {
+        let column = |(index, rate): (u64, Rate)| Column {
             x: place(index),
             width: place(index + 1) - place(index),
             // The reduces' records stand on the maps'.
@@ -54,21 +52,14 @@ impl ThroughputChart {
             .flatten()
             .collect(),
             title: format!(
-                "At {}: {} records/s, and {}/s of input",
+                "At {}: {}, and {}/s of input",
                 start_of(index).brief(),
-                rate.records().grouped(),
-                Size(rate.input_bytes)
+                rate.records().records_per_second(),
+                rate.input()
             ),
         };
         let columns =
-            (0..).zip(throughput.rates()).filter(|(_, rate)| rate.records() > 0).map(column).collect();
-        let mean = throughput.mean_rate();
-        Self {
-            columns,
-            ticks: axis.ticks(),
-            highest,
-            mean: mean.records(),
-            mean_input: Size(mean.input_bytes),
-        }
+            (0..).zip(throughput.rates()).filter(|(_, rate)| rate.records() > 0.0).map(column).collect();
+        Self { columns, ticks: axis.ticks(), highest, mean: throughput.mean_rate() }
     }
 }

@@ -19,7 +19,7 @@ use crate::charts::timeline::Timeline;
 use crate::problem::Result;
 use crate::settings::{Group, Row};
 use crate::source::{Job, Source};
-use crate::text::{Fraction, Length, Moment, Number};
+use crate::text::{Fraction, Length, Moment, Number, PerSecond};
 
 const ROWS: u32 = 15;
 

@@ -52,6 +52,9 @@ impl Destination {
         let name = format!("{folder}{slash}part-{:05}{ending}{suffix}", self.attempt.task.index);
         let budget = self.context.budget;
         let file = self.directory.stage(self.attempt, index, &name, budget.transfer)?;
+        if codec == Some(Compression::Xz) {
+            self.context.reporter.uses_a_window();
+        }
         Compressor::new(file, codec, Size(budget.total))
     }
 }
