@@ -31,3 +31,4 @@ mod services;
 mod sharing;
 mod stores;
 mod up;
+mod usage;

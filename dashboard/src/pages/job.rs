@@ -12,12 +12,14 @@ use super::pager::Pager;
 use super::steps::{Step, steps};
 use super::{Tab, link, render};
 use crate::attempts::{self, AttemptPage, Order, Selection};
+use crate::charts::graph::Graph;
 use crate::charts::partitions::Partitions;
+use crate::charts::throughput::ThroughputChart;
 use crate::charts::timeline::Timeline;
 use crate::problem::Result;
 use crate::settings::{Group, Row};
 use crate::source::{Job, Source};
-use crate::text::{Fraction, Length, Moment, Named, Number};
+use crate::text::{Fraction, Length, Moment, Number, PerSecond};
 
 const ROWS: u32 = 15;
 
@@ -29,7 +31,9 @@ struct JobPage<'a> {
     selection: Selection,
     page: AttemptPage,
     steps: Vec<Step<'a>>,
+    graph: Option<Graph<'a>>,
     timeline: Option<Timeline<'a>>,
+    throughput: Option<ThroughputChart>,
     partitions: Vec<Partitions<'a>>,
 }
 
@@ -44,14 +48,19 @@ pub async fn show(
 impl<'a> JobPage<'a> {
     fn new(job: &'a Job, selection: Selection) -> Self {
         let reducers = |step| job.status.steps.get(usize::from(step)).map_or(0, |step| step.reduces.total);
+        let steps = steps(job);
+        let mut partitions = Partitions::of_steps(&job.attempts, reducers);
+        partitions.retain(|chart| steps.iter().any(|step| step.index == chart.step));
         Self {
             job,
             status: &job.status,
             page: Selection { limit: Some(ROWS), ..selection.clone() }.page(&job.attempts, job.now),
             selection,
-            steps: steps(job),
-            timeline: Timeline::new(&job.attempts, job.now),
-            partitions: Partitions::of_steps(&job.attempts, reducers),
+            steps,
+            graph: Graph::new(&job.status.graph),
+            timeline: Timeline::new(&job.attempts, &job.status.lost_workers, job.now),
+            throughput: job.status.throughput.as_ref().map(ThroughputChart::new),
+            partitions,
         }
     }
 
@@ -64,6 +73,12 @@ impl<'a> JobPage<'a> {
 
     fn step_name(&self, step: &StepIndex) -> &str {
         self.status.step(*step).map_or("", |step| &step.name)
+    }
+
+    /// Those of the steps that are shown, so that a loop has one round's, and then the job's own.
+    fn settings(&self) -> Vec<&Group> {
+        let of_steps = self.steps.iter().filter_map(|step| self.job.settings.get(usize::from(step.index)));
+        of_steps.chain(self.job.settings.last()).collect()
     }
 
     fn counters(&self) -> Vec<Group> {
@@ -100,7 +115,9 @@ impl<'a> JobPage<'a> {
             link: link(&Selection { sort: Some(order), offset: None, ..self.selection.clone() }, "attempts"),
             current: order == self.selection.sort.unwrap_or(Order::Newest),
         };
-        [("newest", Order::Newest), ("slowest", Order::Slowest)].map(tab).into()
+        [("newest", Order::Newest), ("slowest", Order::Slowest), ("most memory", Order::Memory)]
+            .map(tab)
+            .into()
     }
 
     /// The filters that have no tabs, in words.
