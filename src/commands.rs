@@ -73,7 +73,7 @@ impl Command {
             Self::Cache(cache) => cache.run(&inspect.await?).await?,
             Self::Delete(delete) => delete.run(connector).await?,
             Self::Gc(gc) => gc.run(connector).await?,
-            Self::Status(job) => job.status(&inspect.await?).await?,
+            Self::Status(status) => status.run(&inspect.await?).await?,
             Self::Cancel(job) => job.cancel(&inspect.await?).await?,
             Self::Logs(logs) => logs.run(&inspect.await?).await?,
             Self::Jobs(jobs) => jobs.run(&inspect.await?).await?,

@@ -1,8 +1,8 @@
-//! Numbers, times and states, as people read them. These are methods so that templates can call them.
+//! Numbers and times, as people read them. These are methods so that templates can call them.
 
 use std::time::Duration;
 
-use jetmill_protocol::{AttemptState, Timestamp};
+use jetmill_protocol::Timestamp;
 
 pub trait Number: ToString {
     /// `1,234,567`
@@ -25,6 +25,18 @@ impl Number for u64 {}
 impl Number for i64 {}
 impl Number for usize {}
 
+pub trait PerSecond {
+    /// `1,234 records/s`, `0.25 records/s`
+    fn records_per_second(&self) -> String;
+}
+
+impl PerSecond for f64 {
+    fn records_per_second(&self) -> String {
+        let number = if *self < 10.0 { format!("{self:.2}") } else { (*self as u64).grouped() };
+        format!("{number} records/s")
+    }
+}
+
 pub trait Length {
     fn brief(&self) -> String;
 }
@@ -36,6 +48,7 @@ impl Length for Duration {
             _ => format!("{large} {unit} {small} {small_unit}"),
         };
         match self.as_secs() {
+            0 if (1..1000).contains(&self.as_micros()) => format!("{} µs", self.as_micros()),
             0 => format!("{} ms", self.as_millis()),
             s @ ..10 if self.subsec_millis() >= 100 => format!("{s}.{} s", self.subsec_millis() / 100),
             s @ ..60 => format!("{s} s"),
@@ -82,22 +95,6 @@ pub trait Fraction {
 impl Fraction for f32 {
     fn percent(&self) -> String {
         format!("{}%", (self.clamp(0.0, 1.0) * 100.0) as u32)
-    }
-}
-
-pub trait Named {
-    fn label(&self) -> &'static str;
-}
-
-impl Named for AttemptState {
-    fn label(&self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::Lost => "lost",
-            Self::Stopped => "stopped",
-        }
     }
 }
 

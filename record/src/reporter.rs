@@ -25,6 +25,8 @@ pub struct Reporter {
 pub struct Reported {
     pub counts: BTreeMap<&'static str, u64>,
     pub findings: Vec<Finding>,
+    /// See [`Reporter::uses_a_window`].
+    pub has_window: bool,
 }
 
 impl Reporter {
@@ -49,6 +51,12 @@ impl Reporter {
         if !self.lock().findings.iter().any(|finding| finding.message == message) {
             self.note(kind, message);
         }
+    }
+
+    /// Says that a codec is in use whose window depends on the task's memory. With less memory, a decoder may refuse a
+    /// file whose window it barely touched, and an encoder compresses worse. A peak shows neither.
+    pub fn uses_a_window(&self) {
+        self.lock().has_window = true;
     }
 
     /// Shows progress, so that the attempt does not time out.

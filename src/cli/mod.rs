@@ -11,7 +11,7 @@ use std::{env, io};
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use jetmill_client::commands::{
-    CacheArgs, CatArgs, DeleteArgs, GcArgs, HeadArgs, JobsArgs, LogsArgs, OneJob, WorkersArgs,
+    CacheArgs, CatArgs, DeleteArgs, GcArgs, HeadArgs, JobsArgs, LogsArgs, OneJob, StatusArgs, WorkersArgs,
 };
 use jetmill_client::{JobArgs, ResumeFlags};
 use jetmill_config::settings::{LogFormat, Settings, WorkerSettings};
@@ -111,9 +111,9 @@ pub enum Command {
     /// List jobs, newest first
     #[command(after_help = "Example:\n  jetmill jobs --state failed --search nightly")]
     Jobs(JobsArgs),
-    /// Show a job's progress, counters and failure
+    /// Show a job's progress, memory, throughput, counters and failure
     #[command(after_help = "Example:\n  jetmill status 7k3 --json")]
-    Status(OneJob),
+    Status(StatusArgs),
     /// Follow a job to its end, fetch any output meant for this machine, and exit as the job did
     #[command(after_help = "Example:\n  jetmill wait 7k3 && cat counts/part-*")]
     Wait {
@@ -292,8 +292,12 @@ impl Cli {
             | Command::Up(UpFlags { http, .. }) => {
                 settings.coordinator.http = http.unwrap_or(settings.coordinator.http);
             }
-            Command::Worker { capacity, pool, grace, http, name, slurm: _ } => {
+            Command::Worker { capacity, pool, grace, http, name, slurm } => {
                 let worker = &mut settings.worker;
+                if *slurm {
+                    // These were set for some other machine, such as the laptop that the job was tried on.
+                    (worker.slots, worker.memory, worker.gpus) = Default::default();
+                }
                 capacity.apply(worker);
                 worker.pool = pool.as_ref().unwrap_or(&worker.pool).clone();
                 worker.grace = grace.unwrap_or(worker.grace);
@@ -308,7 +312,7 @@ impl Cli {
 
     pub fn names_embedded_store(&self) -> bool {
         match &self.command {
-            Command::Resume { machine, .. } if machine.slurm => true,
+            Command::Resume { .. } if self.command.uses_allocation() => true,
             Command::Up(_) => false,
             command => self.global.store.is_some() && !command.needs_cluster(),
         }
@@ -352,12 +356,17 @@ impl Command {
         self.is_server() || matches!(self, Self::Submit { sample: None, .. })
     }
 
+    pub fn uses_allocation(&self) -> bool {
+        matches!(self, Self::Run { machine, .. } | Self::Resume { machine, .. } if machine.slurm)
+    }
+
     /// The id of the job that the command acts on, or a prefix of it.
     pub fn job(&self) -> Option<&str> {
         match self {
-            Self::Status(job) | Self::Cancel(job) | Self::Wait { job, .. } | Self::Resume { job, .. } => {
-                Some(&job.job)
-            }
+            Self::Status(StatusArgs { job, .. })
+            | Self::Cancel(job)
+            | Self::Wait { job, .. }
+            | Self::Resume { job, .. } => Some(&job.job),
             Self::Logs(logs) => Some(&logs.job),
             Self::Delete(delete) => Some(&delete.job),
             Self::Debug(debug) => Some(&debug.job),

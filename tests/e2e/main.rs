@@ -32,3 +32,4 @@ mod services;
 mod sharing;
 mod stores;
 mod up;
+mod usage;
