@@ -4,12 +4,12 @@
 //! where that record says. A copy in the store lets other machines show where the output went.
 
 use jetmill_config::{JobSpec, StepIndex};
+use jetmill_processes::host_name;
 use jetmill_protocol::{Format, JobId, JobStatus};
 use jetmill_storage::{Location, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::error::refusal;
-use crate::identity::host;
 use crate::outputs::Outputs;
 use crate::{Result, checks, state_directory};
 
@@ -73,7 +73,7 @@ impl Delivery {
     }
 
     pub fn is_for_this_host(&self) -> bool {
-        self.host == host()
+        self.host == host_name()
     }
 }
 
@@ -93,7 +93,7 @@ pub(crate) async fn redirect_outputs(store: &Store, job: JobId, spec: &mut JobSp
     let in_store = |it: &Destination| (it.step, store.undelivered_output(job, it.step));
     outputs.relocate(spec, &destinations.iter().map(in_store).collect())?;
     destinations.sort_by_key(|destination| spec.owner_of(destination.step));
-    Delivery { host: host(), overwrite: spec.overwrite, outputs: destinations }.save(store, job).await
+    Delivery { host: host_name(), overwrite: spec.overwrite, outputs: destinations }.save(store, job).await
 }
 
 /// Gives the outputs that are still in the store these directories on this machine, in the order of their steps.
@@ -126,7 +126,7 @@ pub(crate) async fn set_destinations(
         checks::check_writable(directory.as_path().ok_or_else(not_local)?)?;
         destination.directory = directory.to_string();
     }
-    Delivery { host: host(), overwrite: false, outputs }.save(store, job).await
+    Delivery { host: host_name(), overwrite: false, outputs }.save(store, job).await
 }
 
 /// Whether any output has yet to be fetched. Gives `status` the local name of each that has been.

@@ -7,9 +7,10 @@ use std::{fs, io};
 
 use jetmill_config::StorageAccess;
 use jetmill_config::settings::NatsSettings;
+use jetmill_processes::host_name;
 use serde::{Deserialize, Serialize};
 
-use crate::{LaunchError, Result, host_name};
+use crate::{LaunchError, Result};
 
 /// The path that stands for stdin.
 pub const STDIN: &str = "-";

@@ -16,9 +16,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jetmill_client::state_directory;
+use jetmill_processes::host_name;
 use jetmill_protocol::random_bits;
 
-use crate::{Connection, LaunchError, Result, host_name};
+use crate::{Connection, LaunchError, Result};
 
 /// The name of the one cluster that commands find by themselves.
 const DISCOVERABLE: &str = "up";

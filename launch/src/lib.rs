@@ -18,7 +18,3 @@ pub use directory::ClusterDirectory;
 pub use error::{LaunchError, Result};
 pub use nats::{Listen, NatsServer};
 pub use pipe::{DRAIN, Machine, READY, ThisMachine, keep_worker};
-
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}

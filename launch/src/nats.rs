@@ -8,6 +8,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
+use jetmill_processes::host_name;
 use ring::rand::SystemRandom;
 use serde::Deserialize;
 use tempfile::TempDir;
@@ -15,7 +16,7 @@ use tokio::process::Child;
 use tokio_util::sync::CancellationToken;
 
 use crate::child::{command, keep_running};
-use crate::{LaunchError, Result, host_name};
+use crate::{LaunchError, Result};
 
 const PROGRAM: &str = "nats-server";
 const NOT_INSTALLED: &str = "a cluster needs nats-server 2.9 or later, and there is none on PATH. \

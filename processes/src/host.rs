@@ -42,3 +42,8 @@ impl Host {
 pub fn arguments() -> Vec<OsString> {
     HOST.get().map_or_else(|| env::args_os().collect(), |host| host.arguments.clone())
 }
+
+/// The name of the machine that this process runs on.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

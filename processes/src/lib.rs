@@ -13,7 +13,7 @@ mod table;
 mod usage;
 
 pub use child_peak::{take_child_peak, try_wait_and_measure, wait_and_measure};
-pub use host::{Host, arguments};
+pub use host::{Host, arguments, host_name};
 pub use orphans::kill_descendants;
 pub use rustix::process::Pid;
 pub use signals::{STOP_SIGNALS, SignalWatch, catch_ignored_stop_signals, ignore_stop_signals, is_ignored};

@@ -64,8 +64,7 @@ pub async fn run(bus: Arc<dyn Bus>, settings: WorkerSettings, control: Control) 
     let capacity = capacity(&settings)?;
     let (launcher, _work_dir) = Launcher::open(&settings)?;
 
-    let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let name = settings.name.clone().unwrap_or_else(host);
+    let name = settings.name.clone().unwrap_or_else(jetmill_processes::host_name);
     let worker = Arc::new(Worker {
         id: WorkerId(format!("{name}-{:06x}", random_bits() >> 40).into()),
         bus,
