@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jetmill_config::{Size, StepIndex};
+use jetmill_config::{COPY, Program, Size, StepIndex};
 use jetmill_protocol::{AttemptId, JobState, JobStatus, Progress, Rounds, StepNode, StepStatus, Usage, Wait};
 
 use crate::{JobHistory, Phase};
@@ -88,8 +88,11 @@ impl JobHistory {
             (spec(index).limits().memory, step.memory.suggestion(spec(index), is_done))
         });
         let first = rounds[0].1;
+        let name = first.round.and(first.name.strip_suffix(" (round 1)")).unwrap_or(&first.name);
+        // The step that copies a loop's last round to its output has the loop's own name.
+        let is_copy = matches!(&spec(&step).program, Program::BuiltIn { name } if name == COPY);
         StepNode {
-            name: first.round.and(first.name.strip_suffix(" (round 1)")).unwrap_or(&first.name).to_owned(),
+            name: if is_copy { format!("{name} (output)") } else { name.to_owned() },
             step,
             state,
             rounds: first.round.map(|_| Rounds { started: started as u32, at_most: rounds.len() as u32 }),

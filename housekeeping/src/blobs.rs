@@ -74,7 +74,7 @@ impl Gc<'_> {
         let unused = batch.iter().filter(|(blob, _)| !uses.blobs.contains(blob));
         let (blobs, items): (Vec<_>, Vec<_>) =
             unused.map(|(blob, file)| (blob.clone(), Item::from(file))).unzip();
-        // They are told of afterwards, since a reader that is slow must not use up the lease.
+        // Printing comes after deleting, since a slow pipe could otherwise outlast the time that the removal is valid.
         if let Some(removal) = removal {
             removal.finish(blobs).await?;
         }
@@ -87,7 +87,7 @@ impl Gc<'_> {
 }
 
 impl Uses<'_> {
-    /// Reads the claims that are new, and the new specs, which are all that an earlier release writes.
+    /// Reads the claims and specs that have appeared. A client of the first release writes a spec, and no claim.
     async fn catch_up(&mut self) -> Result<()> {
         let store = self.store;
         let (mut claims, mut jobs) = (store.blob_claims().await?, store.all_jobs().await?);

@@ -24,6 +24,8 @@ pub enum Obstacle {
     /// A command has waited for the job lately, and may be fetching or printing its output.
     Awaited,
     ReadBy(JobId),
+    /// It has output in the store, and another job, which might read that, cannot be read itself.
+    UnknownReaders,
     /// Its journal grew between the plan and the seal.
     Overtaken,
 }
@@ -35,9 +37,19 @@ impl fmt::Display for Obstacle {
             Self::RunningOnCluster(name) => write!(f, "it is running on the cluster `{name}`"),
             Self::Overtaken => f.write_str("another process has just resumed or deleted it"),
             Self::Awaited => f.write_str("a command may still be fetching its output"),
-            Self::ReadBy(reader) => write!(f, "job {reader} reads its output, and has not finished"),
+            Self::ReadBy(reader) => {
+                write!(f, "job {reader} reads its output, and is running or can be resumed")
+            }
+            Self::UnknownReaders => f.write_str("a job that cannot be read may be reading its output"),
         }
     }
+}
+
+pub enum Plan {
+    Delete(Box<Deletion>),
+    Keep(Obstacle),
+    /// The store has nothing of the job to delete.
+    Nothing,
 }
 
 /// A job as it stood when it was looked at, and what deleting it takes.
@@ -63,19 +75,19 @@ enum Stage {
 }
 
 impl Deletion {
-    /// Changes nothing. `None` if the store has nothing of the job to delete.
-    pub async fn plan(store: &Store, job: JobId) -> Result<std::result::Result<Option<Self>, Obstacle>> {
-        let (journal, spec, history) = (Journal::new(store, job), store.spec(job), store.history(job));
+    /// Changes nothing.
+    pub async fn plan(store: &Store, job: JobId) -> Result<Plan> {
+        let (journal, spec) = (Journal::new(store, job), store.spec(job));
         let (seal, spec) = try_join!(journal.find_seal(), spec.get_decoded::<JobSpec>())?;
-        let recorded: Option<JobStatus> = history.get_decoded().await?;
+        let recorded: Option<JobStatus> = store.history(job).get_decoded().await?;
         let (stage, history) = match seal {
             Some(seal) if Timestamp::now().since(seal.written) < KEEP_FENCES => (Stage::Sealed(seal), None),
             Some(_) => (Stage::FencesExpired, None),
-            None if spec.is_none() && !store.looks_like_remains(job).await? => return Ok(Ok(None)),
+            None if spec.is_none() && !store.looks_like_remains(job).await? => return Ok(Plan::Nothing),
             None => {
                 let (history, epoch_starts) = replay(store, job, &journal).await?;
                 if let Some(obstacle) = obstacle(store, job, history.as_ref(), recorded.as_ref()).await? {
-                    return Ok(Err(obstacle));
+                    return Ok(Plan::Keep(obstacle));
                 }
                 (Stage::Unsealed(journal.fences(&epoch_starts).await), history)
             }
@@ -86,7 +98,7 @@ impl Deletion {
             spec.filter(|_| !has_let_go).map(|spec| outputs_of(store, job, &spec)).unwrap_or_default();
 
         let mut files = files_of(store, job, &outputs).await?;
-        let Some(last_write) = files.iter().map(|file| file.modified).max() else { return Ok(Ok(None)) };
+        let Some(last_write) = files.iter().map(|file| file.modified).max() else { return Ok(Plan::Nothing) };
         let fences = match &stage {
             Stage::Unsealed(fences) => journal.locations(fences),
             Stage::Sealed(seal) => journal.locations(seal.fences()),
@@ -94,7 +106,7 @@ impl Deletion {
         };
         files.retain(|file| !fences.contains(&file.location));
         if files.is_empty() && matches!(stage, Stage::Sealed(_)) {
-            return Ok(Ok(None));
+            return Ok(Plan::Nothing);
         }
         let (subject, idle_since) = match &history {
             Some(history) => {
@@ -107,7 +119,7 @@ impl Deletion {
         let marker = files.iter().find(|file| has_succeeded && file.location == store.awaited_marker(job));
         let awaited_at = marker.map(|marker| marker.modified);
         let item = Item { subject, bytes: files.iter().map(|file| file.size).sum() };
-        Ok(Ok(Some(Self {
+        Ok(Plan::Delete(Box::new(Self {
             store: store.clone(),
             job,
             journal,
@@ -190,7 +202,7 @@ async fn obstacle(
     Ok(match guard {
         Some(true) if has_ended => Some(Obstacle::Awaited),
         Some(true) => Some(Obstacle::Running),
-        // Another machine may be running it.
+        // No run on this machine has had the job, so one on another machine may be running it.
         None if !has_ended => Some(Obstacle::Running),
         _ => None,
     })
@@ -198,7 +210,7 @@ async fn obstacle(
 
 /// Leaves out those in the store, which go with the job's other files.
 fn outputs_of(store: &Store, job: JobId, spec: &JobSpec) -> Vec<Output> {
-    // A held output lies among the files that the job has staged at its destination.
+    // An output that is held back until the job ends lies inside its destination, so cleaning that covers both.
     let urls = spec.steps.iter().map(|step| step.output.destination.as_ref().unwrap_or(&step.output.url));
     let is_in_store =
         |place: &Location| [store.job(job), store.work(job)].iter().any(|it| place.below(it).is_some());

@@ -9,7 +9,7 @@ use jetmill_protocol::{JobId, Timestamp};
 use jetmill_storage::{Entry, Result, StorageError, Store};
 
 use crate::survey::Readers;
-use crate::{ABANDONED_AFTER, CONCURRENCY, Deletion, Event, Item, Obstacle, Subject, Survey, Totals};
+use crate::{ABANDONED_AFTER, CONCURRENCY, Deletion, Event, Item, Obstacle, Plan, Subject, Survey, Totals};
 
 /// How long a command that waited for a job is given to fetch its output.
 const FETCH_TIME: Duration = Duration::from_hours(24);
@@ -36,8 +36,8 @@ impl<'a> Gc<'a> {
         Self { policy, is_dry_run, observe, began: Timestamp::now(), totals: Mutex::default() }
     }
 
-    /// `python` is where the Python package keeps data on this machine if the store is a bucket. Returns the jobs
-    /// that the store now knows to be deleted.
+    /// `python` is the Python package's folder on this machine for stores in buckets. Returns the jobs that are
+    /// deleted or, in a dry run, would be.
     pub async fn collect(&self, store: &Store, python: Option<PathBuf>) -> Result<Vec<JobId>> {
         let mut survey = Survey::of(store).await?;
         survey.errors.iter().for_each(|error| self.fail(error));
@@ -46,11 +46,13 @@ impl<'a> Gc<'a> {
         }
         if survey.errors.is_empty() {
             self.collect_blobs(store, &survey).await?;
-            if let Some(directory) = store.root().as_path().map(|root| root.join("python")).or(python) {
+            let of_bucket =
+                python.map(|python| python.join(store.root().to_string().replacen("://", "/", 1)));
+            if let Some(directory) = store.root().as_path().map(|root| root.join("python")).or(of_bucket) {
                 self.collect_python_data(directory, &survey).await?;
             }
         }
-        let kept_inputs = store.kept_inputs().children().await?;
+        let kept_inputs = store.kept_input_files().await?;
         self.delete_files(kept_inputs.into_iter().filter(|file| self.is_old(file.modified)).collect()).await;
         Ok(survey.jobs.keys().copied().filter(|&job| survey.is_deleted(job)).collect())
     }
@@ -79,16 +81,18 @@ impl<'a> Gc<'a> {
     }
 
     async fn collect_job(&self, store: &Store, job: JobId, readers: &Readers) -> Result<bool> {
-        let Ok(Some(deletion)) = Deletion::plan(store, job).await? else { return Ok(false) };
-        if !self.is_due(&deletion) {
-            return Ok(false);
-        }
+        let deletion = match Deletion::plan(store, job).await? {
+            Plan::Delete(deletion) if self.is_due(&deletion) => deletion,
+            Plan::Keep(obstacle) if self.policy != Policy::Leftovers => {
+                (self.observe)(Event::Kept(job, &obstacle));
+                return Ok(false);
+            }
+            _ => return Ok(false),
+        };
         if deletion.has_unfetched_output() {
             let is_awaited =
                 deletion.awaited_at.is_some_and(|at| self.age(at.max(deletion.idle_since)) < FETCH_TIME);
-            if let Some(obstacle) =
-                readers.of(job).map(Obstacle::ReadBy).or(is_awaited.then_some(Obstacle::Awaited))
-            {
+            if let Some(obstacle) = readers.obstacle(job).or(is_awaited.then_some(Obstacle::Awaited)) {
                 (self.observe)(Event::Kept(job, &obstacle));
                 return Ok(false);
             }

@@ -12,7 +12,7 @@ mod survey;
 
 use std::time::Duration;
 
-pub use deletion::{Deletion, Obstacle};
+pub use deletion::{Deletion, Obstacle, Plan};
 pub use gc::{Gc, Policy};
 pub use report::{Event, Item, Subject, Totals};
 pub use survey::{Readers, Survey};

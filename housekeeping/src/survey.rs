@@ -7,7 +7,7 @@ use jetmill_config::{BlobId, JobSpec};
 use jetmill_protocol::{JobId, JobStatus, Timestamp};
 use jetmill_storage::{InputList, Journal, Result, StorageError, Store};
 
-use crate::{CONCURRENCY, folders};
+use crate::{CONCURRENCY, Obstacle, folders};
 
 pub struct Survey {
     store: Store,
@@ -54,7 +54,7 @@ impl Survey {
                 inputs.extend(urls.filter(|url| is_among_jobs(&self.store, url)).map(|url| (job, url)));
             }
         }
-        Ok(Readers { store: self.store.clone(), inputs })
+        Ok(Readers { store: self.store.clone(), inputs, is_complete: self.errors.is_empty() })
     }
 
     pub(crate) fn kept(&self) -> impl Iterator<Item = &JobFacts> {
@@ -69,17 +69,21 @@ impl Survey {
 pub struct Readers {
     store: Store,
     inputs: Vec<(JobId, String)>,
+    is_complete: bool,
 }
 
 impl Readers {
-    /// Another job that reads what this one has in the store. A glob counts if it could.
-    pub fn of(&self, job: JobId) -> Option<JobId> {
+    /// Whether another job may read what this one has in the store. A glob counts if it could match.
+    pub fn obstacle(&self, job: JobId) -> Option<Obstacle> {
         let directory = self.store.job(job).to_string();
         let could_match = |input: &str| {
             let fixed = input.split(['*', '?', '[', '{']).next().unwrap_or_default();
             fixed.starts_with(&directory) || directory.starts_with(fixed)
         };
-        self.inputs.iter().find(|(reader, input)| *reader != job && could_match(input)).map(|(it, _)| *it)
+        let reader = self.inputs.iter().find(|(reader, input)| *reader != job && could_match(input));
+        reader
+            .map(|&(reader, _)| Obstacle::ReadBy(reader))
+            .or((!self.is_complete).then_some(Obstacle::UnknownReaders))
     }
 }
 

@@ -80,7 +80,14 @@ impl JobStatus {
     /// The suggested `--task-memory` in a sentence, with the flag in backticks.
     pub fn memory_advice(&self) -> Option<String> {
         let (suggested, reserved) = (self.suggested_task_memory?, self.task_memory?);
-        let flag = format!("`--task-memory {}`", suggested.to_flag());
+        let flag = |size: Size| format!("`--task-memory {}`", size.to_flag());
+        // The job's figures are those of its largest step, and would hide a smaller step that needs more.
+        let is_short = |node: &&StepNode| node.suggested_task_memory > Some(node.task_memory);
+        if let Some(node) = self.graph.iter().find(is_short).filter(|_| suggested <= reserved) {
+            let (name, flag) = (&node.name, flag(node.suggested_task_memory?));
+            return Some(format!("Tasks of the step {name} are short of memory: give it {flag} or more."));
+        }
+        let flag = flag(suggested);
         Some(match suggested.cmp(&reserved) {
             Ordering::Less => format!("{flag} is enough for this input, and reserves less."),
             Ordering::Equal => format!("Keep {flag}."),

@@ -10,6 +10,8 @@ use crate::Timestamp;
 const FIRST_INTERVAL_MILLIS: u64 = 10;
 /// When a job outlasts this many intervals, they are joined in pairs.
 const MAX_INTERVALS: u64 = 64;
+/// A rate is taken over enough intervals to hold about this many records, since one more or less would be a spike.
+const MIN_RECORDS_PER_RATE: u64 = 10;
 
 /// As JSON this is public: fields are added, never changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,10 +116,18 @@ impl Throughput {
 
     /// What was read per second in each interval.
     pub fn rates(&self) -> impl Iterator<Item = Rate> {
-        let millis = self.duration().as_millis() as u64;
-        let length = move |index: u64| millis.saturating_sub(index * self.interval_millis);
-        let intervals = (0..).zip(&self.intervals);
-        intervals.map(move |(index, amount)| amount.rate_over(length(index).min(self.interval_millis)))
+        let (count, millis) = (self.intervals.len() as u64, self.duration().as_millis() as u64);
+        let total = sum(&self.intervals);
+        let records = total.map_records.saturating_add(total.reduce_records).max(1);
+        let width = (count * MIN_RECORDS_PER_RATE).div_ceil(records).max(1);
+        // The last group takes in what is left over, which may be as short as a millisecond.
+        let last_group = (millis / (width * self.interval_millis)).saturating_sub(1);
+        (0..count).map(move |index| {
+            let group = (index / width).min(last_group);
+            let (first, end) = (group * width, if group == last_group { count } else { (group + 1) * width });
+            let length = millis.min(end * self.interval_millis) - first * self.interval_millis;
+            sum(&self.intervals[first as usize..end as usize]).rate_over(length)
+        })
     }
 
     /// What was read per second over the whole time.
@@ -151,7 +161,16 @@ mod tests {
         let mut throughput = Throughput::new(Timestamp(0));
         throughput.add(Timestamp(0), Timestamp(4_000_000), mapped(1_000));
         assert_eq!(throughput.mean_rate().records(), 0.25);
-        assert!(throughput.rates().take(60).all(|rate| (0.2..0.3).contains(&rate.records())));
+        assert!(throughput.rates().all(|rate| (0.2..0.3).contains(&rate.records())));
+    }
+
+    #[test]
+    fn a_few_records_make_no_spike() {
+        for (millis, records) in [(901, 1), (3_841, 12)] {
+            let mut throughput = Throughput::new(Timestamp(0));
+            throughput.add(Timestamp(0), Timestamp(millis), mapped(records));
+            assert!(throughput.rates().all(|rate| rate == throughput.mean_rate()));
+        }
     }
 
     #[test]

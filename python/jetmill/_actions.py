@@ -105,7 +105,9 @@ class _Action:
             raise JobError(str(error)) from None
         # Workers see a store that is a directory. For one in a bucket, the command copies local files to and fro.
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jetmill")
-        self.root = (cache if "://" in self.store else Path(self.store)) / "python"
+        # Each bucket store has its own folder, so that `jetmill gc` on one leaves the others' files alone.
+        of_bucket = cache / "python" / self.store.replace("://", "/", 1)
+        self.root = of_bucket if "://" in self.store else Path(self.store, "python")
         self.folder = self.root / f"records-{uuid.uuid4().hex}"
         self.in_use: InUse | None = None
 

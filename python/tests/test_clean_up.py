@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import jetmill, jobs, script, wait_until, write_script, write_wheel
+from harness import Cluster, jetmill, jobs, script, wait_until, write_script, write_wheel
 
 import jetmill as jm
 
@@ -67,3 +67,14 @@ def test_an_environment_goes_only_when_no_task_uses_it(monkeypatch):
     wait_until(lambda: str(environments) in gc())
     assert list(environments.iterdir()) == []
     script(source)
+
+
+def test_gc_on_one_bucket_store_leaves_what_another_keeps_on_this_machine(tmp_path, monkeypatch):
+    with Cluster(tmp_path, monkeypatch, in_minio=True) as cluster:
+        # The coordinator waits for its bucket, so MinIO is up once a worker has joined.
+        cluster.add_worker()
+        source = "jm.configure(resume=True)\nprint(jm.from_items([1]).map(str).collect())"
+        monkeypatch.setenv("JETMILL_STORE", "s3://bucket/other")
+        script(source)
+        assert "records-" not in jetmill("gc", "--older-than=0s", "--store=s3://bucket/store").stdout
+        assert "records-" in gc()

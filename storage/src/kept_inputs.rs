@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use jetmill_protocol::Timestamp;
 
-use crate::{Location, Object, Result, Store};
+use crate::remains::is_hash;
+use crate::{Entry, Location, Object, Result, Store};
 
 /// Uploading a smaller file takes no longer than having it copied.
 const MIN_KEPT: u64 = 64 << 10;
@@ -24,7 +25,7 @@ impl Store {
     }
 
     pub async fn delete_kept_inputs(&self, older_than: Duration) -> Result<()> {
-        for file in self.kept_inputs().children().await? {
+        for file in self.kept_input_files().await? {
             if Timestamp::now().since(file.modified) >= older_than {
                 file.location.delete().await?;
             }
@@ -32,7 +33,12 @@ impl Store {
         Ok(())
     }
 
-    pub fn kept_inputs(&self) -> Location {
+    /// Leaves out whatever else is in their folder.
+    pub async fn kept_input_files(&self) -> Result<Vec<Entry>> {
+        self.kept_inputs().children_named(is_hash).await
+    }
+
+    fn kept_inputs(&self) -> Location {
         self.blobs().join("inputs")
     }
 }

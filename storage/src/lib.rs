@@ -25,6 +25,7 @@ mod prefetch;
 mod probe;
 mod ranges;
 mod reader;
+mod remains;
 mod remote;
 mod runtime;
 mod services;

@@ -53,8 +53,6 @@ pub const PRIVATE: &str = "_jetmill";
 
 /// The top level of the layout.
 const OWN_NAMES: [&str; 7] = ["id", "blobs", "cache", "active", "history", "jobs", "work"];
-/// What `jobs/JOB` can hold before the job has a spec, or from writes that came after its deletion.
-const REMAINS: [&str; 8] = ["spec", "journal", "logs", "keys", "cancel", "delivery", "awaited", "guard"];
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -260,14 +258,6 @@ impl Store {
             self.jobs_in("active")
         )?;
         Ok(<[_; 4]>::from(found).into_iter().flatten().collect())
-    }
-
-    /// Whether a job's directory that has no spec is jetmill's. A store may be rooted where its user already has a
-    /// folder `jobs`, with names that look like ids.
-    pub async fn looks_like_remains(&self, job: JobId) -> Result<bool> {
-        // On disk, a `#` and a number follow the name of a file that was never finished.
-        let is_foreign = |name: &str| !REMAINS.contains(&name.split('#').next().unwrap_or_default());
-        Ok(self.job(job).children_named(is_foreign).await?.is_empty())
     }
 
     /// What is needed only until the job succeeds or expires.

@@ -21,15 +21,16 @@ fn every_released_store_opens() {
             jobs["jobs"].as_array().unwrap().iter().map(|job| job["id"].as_str().unwrap()).collect();
         let read_statuses = || ids.iter().map(|job| sandbox.status(job)).collect::<Vec<_>>();
         let statuses = read_statuses();
-        if !store.ends_with("v1") {
+        let is_first = store.ends_with("v1");
+        if !is_first {
             let rounds = statuses[2]["steps"].as_array().unwrap();
             assert_eq!((ids.len(), rounds.iter().filter(|step| step["skipped"] == true).count()), (3, 2));
         }
         assert_eq!((&statuses[0]["state"], &statuses[0]["maps"]["failed"]), (&"failed".into(), &2.into()));
         assert_eq!(statuses[1]["counters"]["jetmill"]["map_output_records"], 3);
         assert_eq!(statuses[1]["graph"][0]["records_out"], 2);
-        for unmeasured in ["usage", "suggested_task_memory", "submitter"] {
-            assert!(statuses[1][unmeasured].is_null(), "{unmeasured}");
+        for later_field in ["usage", "suggested_task_memory", "submitter"] {
+            assert_eq!(statuses[1][later_field].is_null(), is_first, "{later_field}");
         }
         sandbox.jetmill(format!("logs {}", ids[0])).succeeds().prints("no good");
         assert_eq!(sandbox.jetmill("cache list --json").succeeds().json()["entries"], 2);

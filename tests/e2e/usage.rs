@@ -83,6 +83,20 @@ fn memory_that_forks_share_counts_once() {
 }
 
 #[test]
+fn memory_that_only_forks_share_counts_too() {
+    let cluster = Cluster::start(Backend::Disk, 1);
+    cluster.write("in", "a\n");
+    // They start apart, so that no reading finds all three before they have shared their pages.
+    let script = "import os, time\nfor _ in range(3):\n if not os.fork():\n  \
+        held = b'x' * (50 << 20); os.fork(); time.sleep(1000)\n time.sleep(0.5)\nos.wait()\n";
+    cluster.write("forks.py", script);
+    let job = cluster.submit("--map 'python3 forks.py' --file forks.py --input in --output out");
+    cluster.wait_for_status(&job, "all of it to be counted", |status| {
+        status["usage"]["peak_memory"].as_u64() >= Some(150 << 20)
+    });
+}
+
+#[test]
 fn attempts_that_fail_or_are_killed_for_memory_are_measured() {
     let sandbox = Sandbox::new();
     sandbox.write("spend.py", SPEND);
@@ -129,7 +143,18 @@ fn another_user_gets_the_cached_results_and_no_advice_from_tasks_that_did_not_ru
     assert_eq!((&first["submitter"]["user"], &second["maps"]["reused"]), (&"tester".into(), &1.into()));
     assert_eq!(sandbox.output("a"), sandbox.output("b"));
     assert!(second["suggested_task_memory"].is_null() && second["throughput"].is_null(), "{second}");
-    for command in ["jobs".into(), format!("status {}", second["id"].as_str().unwrap())] {
-        sandbox.jetmill(command).succeeds().prints(r"eve\u{1b}[2J@");
-    }
+    sandbox.jetmill(format!("status {}", second["id"].as_str().unwrap())).succeeds().prints(r"eve\u{1b}[2J@");
+}
+
+#[test]
+fn a_small_step_that_is_short_of_memory_is_named_beside_a_large_one() {
+    let sandbox = Sandbox::new();
+    sandbox.write("spend.py", SPEND);
+    sandbox.write("in", "100 2");
+    let steps = "[steps.small]\nmap = 'python3 spend.py'\nfile = 'spend.py'\ntask-memory = '96MiB'\n\
+        [steps.large]\nfrom = 'small'\nmap = 'cat'\ntask-memory = '2GiB'\n";
+    sandbox.write("job.toml", steps);
+    let run = "run job.toml --input in --output out --max-attempts 1 --memory 4GiB --json";
+    let job = sandbox.jetmill(run).exits(1).json()["id"].as_str().unwrap().to_owned();
+    sandbox.jetmill(format!("status {job}")).succeeds().prints("the step small are short of memory");
 }

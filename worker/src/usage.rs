@@ -7,7 +7,9 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use jetmill_config::Size;
-use jetmill_processes::{Pid, ProcessUsage, private_memory, reset_peak_memory, usage_of};
+use jetmill_processes::{
+    Pid, ProcessUsage, private_memory, proportional_memory, reset_peak_memory, usage_of,
+};
 use jetmill_protocol::Usage;
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -128,6 +130,7 @@ impl Reading {
         let mut reading = Self { task, cpu_time: ended_children_cpu_time, ..Self::default() };
         // A parent is read before its children, so that one which it reaps meanwhile is not counted twice.
         let mut unread: Vec<_> = children.into_iter().map(|child| (child, memory)).collect();
+        let (mut family, mut has_forks, mut task_memory) = (Vec::new(), false, 0);
         while let Some((process, parents_memory)) = unread.pop() {
             let Some(usage) = usage_of(process) else { continue };
             unread.extend(usage.children.iter().map(|&child| (child, usage.memory)));
@@ -135,13 +138,22 @@ impl Reading {
             let Some(memory) = usage.memory else { continue };
             if Some(process) == task {
                 reading.memory_now += memory.anonymous;
-                reading.task_peak = Some(memory.anonymous_peak());
+                (reading.task_peak, task_memory) = (Some(memory.anonymous_peak()), memory.anonymous);
+                family.push(process);
             } else if !parents_memory.is_some_and(|parents| memory.is_borrowed_from(parents)) {
                 // The pages that a fork shares are counted once, in its parent.
                 let private = usage.is_fork.then(|| private_memory(process).unwrap_or(0));
                 reading.memory_now += private.unwrap_or(memory.anonymous);
                 reading.others_peak += private.unwrap_or(memory.anonymous_peak());
+                has_forks |= usage.is_fork;
+                family.push(process);
             }
+        }
+        if has_forks {
+            // Pages that only forks share are in no parent's figure. The memory limit counts them in this way.
+            let shares: u64 = family.into_iter().filter_map(proportional_memory).sum();
+            reading.memory_now = reading.memory_now.max(shares);
+            reading.others_peak = reading.others_peak.max(shares.saturating_sub(task_memory));
         }
         Some(reading)
     }

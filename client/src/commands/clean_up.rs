@@ -4,11 +4,11 @@
 
 use std::env;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use indicatif::HumanCount;
 use jetmill_config::Size;
-use jetmill_housekeeping::{Deletion, Event, Gc, Obstacle, Policy, Survey, Totals};
+use jetmill_housekeeping::{Deletion, Event, Gc, Obstacle, Plan, Policy, Survey, Totals};
 use jetmill_protocol::JobId;
 use jetmill_storage::{StorageError, Store};
 
@@ -60,28 +60,38 @@ async fn find(store: &Store, prefix: &str) -> Result<JobId> {
 async fn plan(store: &Store, job: JobId) -> Result<Deletion> {
     let refuse = |obstacle: Obstacle| {
         let advice = match obstacle {
-            Obstacle::Running | Obstacle::RunningOnCluster(_) => {
-                format!("Cancel it first: {}", command("cancel", job))
+            Obstacle::Running => format!("Cancel it first: {}", command("cancel", job)),
+            Obstacle::RunningOnCluster(_) => {
+                format!(
+                    "Cancel it first: {}. If its cluster has stopped, start that again to do so",
+                    command("cancel", job)
+                )
             }
+            Obstacle::UnknownReaders => "`jetmill gc --dry-run` names that job".into(),
             Obstacle::Awaited | Obstacle::Overtaken => "Wait for that to end".into(),
             Obstacle::ReadBy(reader) => {
-                format!("Let that job finish, or delete it first: {}", command("delete", reader))
+                format!("Finish that job, or delete it first: {}", command("delete", reader))
             }
         };
         refusal(format!("job {job} cannot be deleted: {obstacle}. {advice}"))
     };
-    let deletion = Deletion::plan(store, job).await?.map_err(refuse)?.ok_or(StorageError::NoSuchJob(job))?;
+    let deletion = match Deletion::plan(store, job).await? {
+        Plan::Delete(deletion) => *deletion,
+        Plan::Keep(obstacle) => return Err(refuse(obstacle)),
+        Plan::Nothing => return Err(StorageError::NoSuchJob(job).into()),
+    };
     if deletion.has_unfetched_output()
-        && let Some(reader) = Survey::of(store).await?.readers().await?.of(job)
+        && let Some(obstacle) = Survey::of(store).await?.readers().await?.obstacle(job)
     {
-        return Err(refuse(Obstacle::ReadBy(reader)));
+        return Err(refuse(obstacle));
     }
     Ok(deletion)
 }
 
 #[derive(Debug, clap::Args)]
 pub struct GcArgs {
-    /// Also delete the jobs that ended this long ago, and Python environments unused for as long
+    /// Also delete the jobs that ended this long ago, and Python environments unused for as long [default: the
+    /// `retention` setting, if there is one]
     #[arg(long, value_name = "TIME", value_parser = age, allow_hyphen_values = true)]
     older_than: Option<Duration>,
     /// List what would be deleted, and change nothing
@@ -97,6 +107,7 @@ impl GcArgs {
         // A machine that has only ever been a worker has environments, and no store of its own.
         if !connector.lacks_default_store().await? {
             let store = connector.existing_store().await?;
+            note!("in {}, {}", line(&store.root().to_string()), describe(policy));
             let deleted = gc.collect(&store, cache.as_ref().map(|cache| cache.join("python"))).await?;
             for job in deleted.into_iter().filter(|_| !self.dry_run) {
                 forget(job).await?;
@@ -121,9 +132,26 @@ impl GcArgs {
         match failures {
             0 => Ok(()),
             _ => Err(ClientError::Failed(format!(
-                "{} kept something from being deleted",
+                "the clean-up is incomplete, after {}: see the warnings above",
                 counted(failures, "error")
             ))),
+        }
+    }
+}
+
+/// It gives the very time, since `1m` is a minute and not a month.
+fn describe(policy: Policy) -> String {
+    let before = |age| {
+        let time = SystemTime::now()
+            .checked_sub(age)
+            .map_or(SystemTime::UNIX_EPOCH, |it| it.max(SystemTime::UNIX_EPOCH));
+        humantime::format_rfc3339_seconds(time)
+    };
+    match policy {
+        Policy::Leftovers => "looking for files that no job needs".into(),
+        Policy::OlderThan(age) => format!("looking for what is from before {}", before(age)),
+        Policy::Retention(age) => {
+            format!("looking for what is from before {}, by the `retention` setting", before(age))
         }
     }
 }

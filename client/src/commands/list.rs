@@ -42,10 +42,8 @@ impl JobsArgs {
         } else if jobs.is_empty() {
             note!("no jobs{}", if self.state.is_some() || self.search.is_some() { " match" } else { " yet" });
         } else {
-            let mut table = Table::new(
-                &["ID", "STATE", "MAPS", "REDUCES", "SUBMITTED", "TIME", "BY", "NAME"],
-                &[2, 3, 5],
-            );
+            let mut table =
+                Table::new(&["ID", "STATE", "MAPS", "REDUCES", "SUBMITTED", "TIME", "NAME"], &[2, 3, 5]);
             for job in jobs {
                 table.row(&[
                     job.id.to_string(),
@@ -54,7 +52,6 @@ impl JobsArgs {
                     fraction(job.reduces),
                     humantime::format_rfc3339_seconds(SystemTime::from(job.submitted_at)).to_string(),
                     elapsed(job.submitted_at, job.ended_at),
-                    or_unknown(job.submitter.as_ref()),
                     job.name.clone(),
                 ]);
             }

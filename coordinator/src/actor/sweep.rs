@@ -63,7 +63,10 @@ async fn sweep(shared: &Shared, job: JobId, mailbox: &Mailbox) -> Result<()> {
         // A client left files for a job that it never submitted.
         None => {
             let files = store.work(job).files().await?;
-            if files.iter().map(|file| file.modified).max().is_some_and(is_old) {
+            let is_abandoned = files.iter().map(|file| file.modified).max().is_some_and(is_old);
+            if is_abandoned
+                && (store.spec(job).file().await?.is_some() || store.looks_like_remains(job).await?)
+            {
                 store.delete_work(job).await?;
             }
         }

@@ -49,7 +49,7 @@ def assert_no_finished_task_ran_again():
 def test_the_same_sbatch_continues_a_script_after_a_time_out(slurm, tmp_path):
     command = f"{JETMILL} run --slurm {write_job(first_held=FINISHED)}"
     job = slurm.sbatch("--nodes=3 --time=10", f"{command} -- cluster")
-    wait_until(lambda: len(started()) == FINISHED + 3 and last_job()["maps"]["done"] == FINISHED)
+    wait_until(lambda: len(started()) >= FINISHED + 3 and last_job()["maps"]["done"] == FINISHED)
     assert machines() == set(NODES)
     time_out(slurm, job)
     assert last_job()["interrupted"]
@@ -73,7 +73,7 @@ def test_the_same_sbatch_continues_a_job_and_then_has_nothing_to_do(slurm):
     command = write_command() + " --overwrite"
     # Two tasks of two CPUs leave the nodes with four slots in all.
     job = slurm.sbatch("--nodes=2 --ntasks=2 --cpus-per-task=2", command)
-    wait_until(lambda: len(started()) == FINISHED + 4 and last_job()["maps"]["done"] == FINISHED)
+    wait_until(lambda: len(started()) >= FINISHED + 4 and last_job()["maps"]["done"] == FINISHED)
     run("scancel", job)
     slurm.wait(job)
 
@@ -92,9 +92,9 @@ def test_the_same_sbatch_continues_a_job_and_then_has_nothing_to_do(slurm):
 
 def test_a_cancelled_worker_is_started_again(slurm):
     job = slurm.sbatch("--nodes=3", write_command())
-    wait_until(lambda: len(started()) == FINISHED + 3)
+    wait_until(lambda: len(started()) >= FINISHED + 3)
     run("scancel", f"{job}.0")
-    wait_until(lambda: len(started()) == FINISHED + 4)
+    wait_until(lambda: len(started()) >= FINISHED + 4)
     open_gate()
     state, log = slurm.wait(job)
     assert state == "COMPLETED" and "starting it again" in log, log

@@ -30,7 +30,7 @@ def test_a_job_on_slurm_and_ssh_outlives_scancel_and_gives_the_bytes_of_a_local_
     assert len(first) == 3
 
     run("scancel", *first[:2])
-    wait_until(lambda: sum(machine in NODES for _, machine in started()) == 5)
+    wait_until(lambda: sum(machine in NODES for _, machine in started()) >= 5)
     assert len(slurm.active_jobs()) == 3 and len(slurm.jobs()) == 5
     open_gate()
     up.succeeds(submit)

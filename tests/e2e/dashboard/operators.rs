@@ -83,7 +83,7 @@ fn a_loop_is_one_node_however_many_rounds_it_has() {
     sandbox.write("job.toml", steps);
     let status = sandbox.jetmill("run job.toml --input in --output out --json").succeeds().json();
     let (graph, rounds) = (&status["graph"], json!({ "started": 1, "at_most": 499 }));
-    assert_eq!(each(graph, "name"), json!(["first", "second", "second"]));
+    assert_eq!(each(graph, "name"), json!(["first", "second", "second (output)"]));
     assert_eq!(each(graph, "rounds"), json!([rounds, rounds, null]));
     assert_eq!(each(graph, "after"), json!([[], [0], [1]]));
     assert!(status["suggested_task_memory"].is_u64());

@@ -65,8 +65,18 @@ fn without_an_age_only_leftovers_go() {
     let store = sandbox.store();
     let (deleted, resumable) = (succeeded_job(&sandbox, "run", "out"), failed_job(&sandbox, "run", "failed"));
     sandbox.jetmill(format!("delete {deleted}")).succeeds();
-    let leftovers = ["blobs/.tmpAbCdEf", "jobs/00000000000a/delivery", "work/00000000000b/input/data"];
-    let foreign = ["blobs/notes.txt", "jobs/202401011200/report.txt", "python/records-of-mine/a"];
+    let leftovers = ["blobs/.tmpAbCdEf", "jobs/00000000000a/delivery", "work/00000000000b/input/dev/stdin"];
+    let foreign = [
+        "blobs/notes.txt",
+        "jobs/202401011200/report.txt",
+        "python/records-of-mine/a",
+        "jobs/202402021200/logs/a.log",
+        "work/datasets2024/thesis.txt",
+        "work/202403031200/input/data",
+        "active/202404041200",
+        "blobs/inputs/photo.jpg",
+        "blobs/inputs/more/a",
+    ];
     leftovers.iter().chain(&foreign).for_each(|file| sandbox.write(format!("{store}/{file}"), "text"));
     let has = |file: &&str| sandbox.files(store).iter().any(|found| found == file);
 
@@ -85,11 +95,15 @@ fn without_an_age_only_leftovers_go() {
 }
 
 #[test]
-fn a_job_that_cannot_be_read_keeps_every_shipped_file() {
+fn a_job_that_cannot_be_read_keeps_every_shipped_file_and_unfetched_output() {
     let sandbox = Sandbox::new();
     let [newer, other] = ["newer", "other"].map(|name| succeeded_job(&sandbox, "run", name));
     sandbox.write(format!("{}/jobs/{newer}/spec", sandbox.store()), [200]);
-    sandbox.jetmill("gc --older-than 0s").exits(1).says("upgrade jetmill");
+    sandbox.write("lines", "a\n");
+    let unfetched = id_of(&sandbox.jetmill("run sort --input lines --output sorted --json").succeeds());
+    sandbox.write(format!("{}/jobs/{unfetched}/output/0/part-00000", sandbox.store()), "a\n");
+    sandbox.jetmill("gc --older-than 0s").exits(1).says("upgrade jetmill").says("may be reading its output");
+    sandbox.jetmill(format!("delete {unfetched}")).exits(2).says("may be reading its output");
     assert_deleted(&sandbox, &other);
     assert_eq!(blobs(&sandbox).len(), 2);
 }
