@@ -171,6 +171,12 @@ impl StepSpec {
         dedup::Stage::of_program(name)
     }
 
+    /// Whether the result is known not to depend on what the input files are called. Users' code can ask for that.
+    pub fn ignores_file_names(&self) -> bool {
+        // Without ids, dedup names each record by its file.
+        self.dedup_stage() == Some(dedup::Stage::Sign) && self.params.contains_key("id")
+    }
+
     pub fn new(
         name: impl Into<String>,
         program: Program,

@@ -37,10 +37,8 @@ impl<'a, I: ?Sized + 'static> Records<'a, I> {
     ) -> Self {
         let (pieces, mut prefetcher) = (split.attempt.cursor.split(), Prefetcher::new(split.budget.transfer));
         let open: Open<'a, I> = Box::new(move |piece| {
-            let first_reads = |index| split.file(&pieces[index]).and_then(|file| input::reads_to_open(&file));
-            prefetcher.move_to(pieces, split.attempt.cursor.piece_index(), |it| {
-                first_reads(it).unwrap_or_default()
-            });
+            let index = split.attempt.cursor.piece_index();
+            prefetcher.move_to(pieces, index, |ahead| split.reads_to_open(&pieces[ahead]));
             let file = split.file(piece)?;
             if split.attempt.identity.input_of(piece).format.skip_corrupt_files
                 && file.compression().is_some()

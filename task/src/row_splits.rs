@@ -54,9 +54,7 @@ pub(crate) fn splits(
     let cutting = Cutting::exact(RANGE_BYTES);
     let reads = |index: usize| match may_estimate {
         true => splitting::reads_to_cut(task, &files[index], cutting),
-        false => {
-            task.split().file(&files[index]).and_then(|file| input::reads_to_open(&file)).unwrap_or_default()
-        }
+        false => task.split().reads_to_open(&files[index]),
     };
     for (index, file) in files.iter().enumerate() {
         prefetcher.move_to(files, index, reads);

@@ -1,5 +1,7 @@
 //! The way from an attempt's split to its files.
 
+use std::ops::Range;
+
 use jetmill_formats::input::{self, InputFile, Piece};
 use jetmill_record::{Budget, Result};
 
@@ -19,5 +21,10 @@ impl Split<'_> {
     pub(crate) fn file(&self, piece: &Piece) -> Result<InputFile> {
         let format = &self.attempt.identity.input_of(piece).format;
         input::file(piece.clone(), format, self.attempt.format_context(self.budget), self.sample.is_none())
+    }
+
+    /// What opening `piece` is likely to read of its file.
+    pub(crate) fn reads_to_open(&self, piece: &Piece) -> Vec<Range<u64>> {
+        self.file(piece).and_then(|file| input::reads_to_open(&file)).unwrap_or_default()
     }
 }

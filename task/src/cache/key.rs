@@ -10,7 +10,6 @@ use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs};
 
 use jetmill_config::command::Fragment;
-use jetmill_config::dedup::Stage;
 use jetmill_config::{InputSpec, JobSpec, Program, StepSpec};
 use jetmill_formats::input::Piece;
 use jetmill_protocol::ShuffleSource;
@@ -120,13 +119,9 @@ pub(super) fn of(
         };
         // What an earlier step wrote lies under the job's id, which no result can sensibly depend on.
         let name = piece.url().replace(&task.store.job.to_string(), "");
-        // With ids, dedup names no record by its file. An earlier step's parts can then be renumbered for free.
-        let is_unnamed = task.step.dedup_stage() == Some(Stage::Sign) && task.step.params.contains_key("id");
-        let name = if is_unnamed && !outside_inputs.contains(&piece.input) && !task.step.after.is_empty() {
-            String::new()
-        } else {
-            name
-        };
+        // An earlier step's parts can be renumbered for free, if their names decide nothing.
+        let is_earlier_part = !task.step.after.is_empty() && !outside_inputs.contains(&piece.input);
+        let name = if is_earlier_part && task.step.ignores_file_names() { String::new() } else { name };
         let InputSpec { format, mapper, .. } = task.attempt.identity.input_of(piece);
         let label = if name == piece.url() {
             format!("the input {name}")
@@ -204,7 +199,7 @@ fn fragment_value(task: Task<'_>, fragment: &Fragment) -> String {
     }
 }
 
-/// A file's digest, which is known if a cached step  of this job wrote it, and its attempts agree on what they wrote.
+/// A file's digest, which is known if a cached step of this job wrote it, and its attempts agree on what they wrote.
 fn digest_from_earlier_step(task: Task<'_>, piece: &Piece) -> Result<Option<String>> {
     let object = &piece.object;
     let records = block_on(task.store.store.digests(task.store.job, &object.location).children())?;
