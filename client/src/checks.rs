@@ -5,7 +5,7 @@ use std::iter;
 use std::path::Path;
 
 use futures::{StreamExt, join, stream};
-use jetmill_config::{InputSpec, JobSpec, Resources};
+use jetmill_config::{InputSpec, JobSpec};
 use jetmill_protocol::JobId;
 use jetmill_storage::{Entry, Location, Output, expand_glob, is_hidden, list_input};
 
@@ -19,9 +19,7 @@ const CONCURRENCY: usize = 8;
 pub(crate) async fn check(session: &Session, job: JobId, spec: &JobSpec) -> Result<()> {
     spec.validate()?;
     check_stdout(session.store(), job, spec)?;
-    if let Some(capacity) = session.embedded_capacity() {
-        check_fit(spec, capacity)?;
-    }
+    check_fit(session, spec)?;
     let outputs = Outputs::of(spec)?;
     let mut inputs = Vec::new();
     for step in &spec.steps {
@@ -72,23 +70,24 @@ async fn check_output(
 }
 
 /// Refuses a task that an embedded run has no room for: no larger worker will come, so it would wait for ever.
-pub(crate) fn check_fit(spec: &JobSpec, capacity: Resources) -> Result<()> {
-    match spec.steps.iter().find(|step| !capacity.fits(step.limits())) {
-        Some(step) => {
-            let (name, task) = (&step.name, step.limits());
-            let remedy = match task {
-                _ if task.gpus > capacity.gpus => "say how many GPUs this machine has with --gpus".into(),
-                _ if task.memory > capacity.memory => {
-                    format!("lower --task-memory, or raise --memory to {}", task.memory.to_flag())
-                }
-                _ => format!("lower --task-cpus, or raise --slots to {}", task.cpus),
-            };
-            Err(ClientError::Refused(format!(
-                "a task of `{name}` needs {task}, and this run has {capacity}: {remedy}"
-            )))
+pub(crate) fn check_fit(session: &Session, spec: &JobSpec) -> Result<()> {
+    let Some(capacity) = session.embedded_capacity() else { return Ok(()) };
+    let Some(step) = spec.steps.iter().find(|step| !capacity.fits(step.limits())) else { return Ok(()) };
+    let (name, task) = (&step.name, step.limits());
+    // Slurm kills a worker that takes more than it was given, so no flag of jetmill's can make room there.
+    let remedy = match session.is_allocation() {
+        true if task.gpus > capacity.gpus => "ask sbatch for more GPUs on a node".into(),
+        true if task.memory > capacity.memory => "lower --task-memory, or ask sbatch for more --mem".into(),
+        true => "lower --task-cpus, or ask sbatch for more CPUs on a node".into(),
+        false if task.gpus > capacity.gpus => "say how many GPUs this machine has with --gpus".into(),
+        false if task.memory > capacity.memory => {
+            format!("lower --task-memory, or raise --memory to {}", task.memory.to_flag())
         }
-        None => Ok(()),
-    }
+        false => format!("lower --task-cpus, or raise --slots to {}", task.cpus),
+    };
+    Err(ClientError::Refused(format!(
+        "a task of `{name}` needs {task}, and this run has {capacity}: {remedy}"
+    )))
 }
 
 pub(crate) fn check_writable(output: &Path) -> Result<()> {

@@ -26,6 +26,8 @@ pub struct Embedded {
     pub bus: Arc<dyn Bus>,
     /// What the worker has, if there is one.
     pub capacity: Resources,
+    /// Whether Slurm has set that size, and not the user's flags.
+    pub is_allocation: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

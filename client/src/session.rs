@@ -28,13 +28,15 @@ pub struct Session {
     store: Store,
     /// What the worker in this process has. `None` on a cluster.
     embedded: Option<Resources>,
+    is_allocation: bool,
     /// The id that a cluster's coordinator finds in the store.
     store_id: Option<String>,
 }
 
 impl Session {
     pub fn embedded(embedded: Embedded, store: Store) -> Self {
-        Self { bus: embedded.bus, store, embedded: Some(embedded.capacity), store_id: None }
+        let Embedded { bus, capacity, is_allocation } = embedded;
+        Self { bus, store, embedded: Some(capacity), is_allocation, store_id: None }
     }
 
     /// Learns the store from the coordinator.
@@ -46,7 +48,8 @@ impl Session {
             )));
         }
         let Response::Welcome(welcome) = accepted(hello)? else { return Err(unexpected_response()) };
-        Ok(Self { bus, store: Store::at(&welcome.store)?, embedded: None, store_id: Some(welcome.store_id) })
+        let (store, store_id) = (Store::at(&welcome.store)?, Some(welcome.store_id));
+        Ok(Self { bus, store, embedded: None, is_allocation: false, store_id })
     }
 
     /// Refuses to go on unless this process sees the store that its coordinator does.
@@ -74,6 +77,10 @@ impl Session {
 
     pub fn is_embedded(&self) -> bool {
         self.embedded.is_some()
+    }
+
+    pub(crate) fn is_allocation(&self) -> bool {
+        self.is_allocation
     }
 
     pub(crate) fn embedded_capacity(&self) -> Option<Resources> {

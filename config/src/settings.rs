@@ -102,6 +102,9 @@ pub struct CoordinatorSettings {
     pub retention: Option<Duration>,
     /// The most that `--cache` keeps in the store.
     pub cache_limit: Size,
+    /// The pool for which `jetmill up` starts workers whenever tasks wait, so that nobody is told to start one.
+    #[serde(skip)]
+    pub autoscaled_pool: Option<String>,
 }
 
 impl Default for CoordinatorSettings {
@@ -115,6 +118,7 @@ impl Default for CoordinatorSettings {
             keep_failed: Duration::from_secs(7 * 24 * 3600),
             retention: None,
             cache_limit: Size::mib(10 << 10),
+            autoscaled_pool: None,
         }
     }
 }

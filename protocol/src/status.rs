@@ -317,6 +317,9 @@ pub struct ClusterStatus {
     /// Why the coordinator cannot queue tasks, while it cannot.
     #[serde(default)]
     pub queue_error: Option<String>,
+    /// The pool that gets its workers from Slurm, while it has tasks.
+    #[serde(default)]
+    pub autoscaled_pool: Option<String>,
     /// Those that went silent under this coordinator, and have not come back. They are not among `workers`.
     #[serde(default)]
     pub lost_workers: Vec<LostWorker>,
@@ -328,6 +331,10 @@ pub struct ClusterStatus {
 impl ClusterStatus {
     /// As many as fit in one NATS message.
     pub const MAX_WORKERS: usize = 2_500;
+
+    pub fn autoscales(&self, pool: &str) -> bool {
+        self.autoscaled_pool.as_deref() == Some(pool)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

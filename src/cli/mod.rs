@@ -187,6 +187,9 @@ Examples:
         /// Where to serve the dashboard, the JSON API and metrics [default: 127.0.0.1:50030]
         #[arg(long, value_name = "ADDR", value_parser = address)]
         http: Option<SocketAddr>,
+        /// The pool for which `jetmill up` asks Slurm for workers
+        #[arg(long, hide = true)]
+        autoscaled_pool: Option<String>,
     },
     /// Run a cluster's tasks, until SIGTERM drains it
     #[command(

@@ -32,10 +32,16 @@ impl Cli {
                 machine.capacity.apply(&mut settings.worker);
                 settings.coordinator.http = machine.http.flatten().unwrap_or(settings.coordinator.http);
             }
-            Command::Coordinator { http }
-            | Command::Dashboard { http }
-            | Command::Up(UpFlags { http, .. }) => {
+            Command::Coordinator { http, autoscaled_pool } => {
                 settings.coordinator.http = http.unwrap_or(settings.coordinator.http);
+                settings.coordinator.autoscaled_pool = autoscaled_pool.clone();
+            }
+            Command::Up(UpFlags { http, slurm, .. }) => {
+                settings.coordinator.http = http.unwrap_or(settings.coordinator.http);
+                settings.coordinator.autoscaled_pool = slurm.then(|| settings.worker.pool.clone());
+            }
+            Command::Dashboard { http } => {
+                settings.coordinator.http = http.unwrap_or(settings.coordinator.http)
             }
             Command::Worker { capacity, pool, grace, http, name, slurm } => {
                 let worker = &mut settings.worker;

@@ -118,6 +118,13 @@ impl Up<'_> {
         } else {
             let coordinator = jetmill(self.global)?
                 .with(["coordinator", "--store", &cluster.connection.store])
+                .with(
+                    settings
+                        .coordinator
+                        .autoscaled_pool
+                        .iter()
+                        .map(|pool| format!("--autoscaled-pool={pool}")),
+                )
                 .with(self.log_flags(settings))
                 .with(connection_flag(&cluster.connection_file));
             let child = coordinator.spawn()?;

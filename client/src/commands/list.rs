@@ -98,6 +98,8 @@ impl WorkersArgs {
             note!(
                 "no workers: only a cluster has them. Name one with --nats or JETMILL_NATS, or start one with `jetmill up`"
             );
+        } else if cluster.workers.is_empty() && cluster.autoscaled_pool.is_some() {
+            note!("no workers: `jetmill up` asks Slurm for them while tasks wait");
         } else if cluster.workers.is_empty() {
             note!("no workers: start one with `jetmill worker`");
         } else {

@@ -87,16 +87,14 @@ impl Session {
     pub(crate) async fn resume(&self, job: JobId, revision: Option<Revision>) -> Result<JobStatus> {
         let store = self.store();
         let Some(Revision { spec, update }) = revision else {
-            if let Some(capacity) = self.embedded_capacity()
+            if self.is_embedded()
                 && let Some(spec) = store.spec(job).get_decoded().await?
             {
-                checks::check_fit(&spec, capacity)?;
+                checks::check_fit(self, &spec)?;
             }
             return self.ask_until_answered(&Request::Resume { job }).await;
         };
-        if let Some(capacity) = self.embedded_capacity() {
-            checks::check_fit(&spec, capacity)?;
-        }
+        checks::check_fit(self, &spec)?;
         store.proposed_spec(job).put(spec.encode()).await?;
         let answer = self.ask_until_answered(&Request::Resume { job }).await;
         store.proposed_spec(job).delete().await?;

@@ -17,6 +17,7 @@ pub(super) struct Context {
     /// By pool.
     pub reservations: BTreeMap<String, Reservation>,
     pub queue_error: Option<String>,
+    pub autoscaled_pool: Option<String>,
     pub totals: ClusterTotals,
     pub effects: Vec<Effect>,
 }

@@ -85,7 +85,16 @@ impl Machine {
             first_offer,
             offers_made: 0,
             lost_workers: LostWorkers::default(),
-            cx: Context { now, timing, workers, reservations, queue_error: None, totals, effects },
+            cx: Context {
+                now,
+                timing,
+                workers,
+                reservations,
+                queue_error: None,
+                autoscaled_pool: settings.autoscaled_pool.clone(),
+                totals,
+                effects,
+            },
         }
     }
 

@@ -73,6 +73,7 @@ impl Job {
         });
         Some(match unfit {
             Some((id, reason)) => format!("no workers in pool `{name}` can take tasks: {id} says: {reason}"),
+            None if cx.autoscaled_pool.as_ref() == Some(name) => "Slurm has not started a worker yet".into(),
             None => format!("no workers in pool `{name}`: start one with `jetmill worker --pool {name}`"),
         })
     }
@@ -136,6 +137,7 @@ impl Machine {
         ClusterStatus {
             pools: pools.into_values().collect(),
             queue_error: self.cx.queue_error.clone(),
+            autoscaled_pool: self.cx.autoscaled_pool.clone(),
             lost_workers: self.lost_workers.to_vec(),
             version: Some(env!("CARGO_PKG_VERSION").into()),
             ..status

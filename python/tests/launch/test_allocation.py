@@ -107,8 +107,15 @@ def test_a_worker_has_all_the_gpus_of_its_node(slurm, gpus):
         f"{JETMILL} run --slurm --map 'printenv CUDA_VISIBLE_DEVICES' --input in --output out --task-gpus"
     )
     state, log = slurm.wait(slurm.sbatch(f"--nodes=2 {gpus}", f"{command} 3; {command} 2"))
-    assert state == "COMPLETED" and "and this run has" in log and "no worker on" not in log, log
+    assert state == "COMPLETED" and "ask sbatch for more GPUs" in log and "no worker on" not in log, log
     assert Path("out/part-00000").read_text().strip() == "0,1"
+
+
+def test_a_task_that_fits_no_node_is_told_to_ask_slurm_for_more(slurm):
+    Path("in").write_text("a\n")
+    command = f"{JETMILL} run --slurm sort --input in --output out"
+    _, log = slurm.wait(slurm.sbatch("--mem=1000", f"{command} --task-memory 1GiB; {command} --task-cpus 64"))
+    assert "ask sbatch for more --mem" in log and "ask sbatch for more CPUs" in log, log
 
 
 def test_a_worker_shares_its_node_with_other_steps_and_ignores_a_laptops_settings(slurm):

@@ -1,8 +1,10 @@
 """`jetmill up --slurm`, `worker --slurm` and `jm.Slurm`."""
 
 import json
+import re
 import sys
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 from harness import jetmill, run, wait_until
@@ -105,6 +107,17 @@ def test_a_job_that_a_killed_cluster_left_queued_joins_no_other(slurm, up):
     run("scontrol", "release", orphan)
     wait_until(lambda: slurm.jobs()[orphan] == "FAILED")
     assert workers() == []
+
+
+def test_nobody_is_told_to_start_a_worker_that_slurm_has_queued(slurm, up):
+    up.launch("--slurm", "--", "--hold")
+    Path("in").write_text("a\n")
+    job = jetmill("submit", "--detach", "sort", "--input=in", "--output=out").stdout.strip()
+    wait_until(lambda: "Slurm has not started a worker yet" in jetmill("status", job).stdout)
+    assert "asks Slurm for them" in jetmill("workers").stderr
+    with urlopen(re.search(r"http://\S+", up.log())[0]) as response:
+        page = response.read().decode()
+    assert "Slurm has not started one yet" in page and "jetmill worker" not in page
 
 
 def test_mistakes_are_named(slurm, monkeypatch):
