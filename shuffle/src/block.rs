@@ -17,7 +17,7 @@ use jetmill_record::{Error, ErrorExt, ErrorKind, Result, Tally};
 use lz4_flex::block::{CompressTable, compress_into_with_table, decompress_into, get_maximum_output_size};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64_with_seed};
 
-use crate::{Collect, frame};
+use crate::{Collect, frame, hint};
 
 /// The most that a block of several records holds. A longer record has a block to itself, uncompressed.
 const BLOCK: usize = 63 << 10;
@@ -26,6 +26,9 @@ const HEADER: usize = 16;
 
 /// The most memory that a [`BlockReader`] needs, unless it meets a record longer than a block.
 pub const USUAL_READER_MEMORY: usize = size_of::<BlockReader>() + 2 * BLOCK;
+
+/// How far ahead of its record a reader prefetches.
+const PREFETCH_BYTES: usize = 64;
 
 /// How many blocks are stored as they are after one that compressed badly.
 const UNCOMPRESSED_STREAK: u32 = 31;
@@ -239,6 +242,8 @@ impl BlockReader {
             self.frame = 0;
         }
         (self.key, self.value) = frame::locate(&self.plain, self.frame);
+        // A merge takes turns among more blocks than the processor follows by itself.
+        hint::prefetch(&self.plain, self.value.end + PREFETCH_BYTES);
         Ok(true)
     }
 

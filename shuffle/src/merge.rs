@@ -112,11 +112,17 @@ fn run(code: u128) -> usize {
     code as u32 as usize
 }
 
+/// Looks at one half of the code. It was just stored as two halves, and a load of both would stall.
+#[inline]
+fn has_ended(code: u128) -> bool {
+    code & ENDED != 0
+}
+
 impl Sorted for Merge<'_> {
     #[inline]
     fn current(&self) -> Option<(&[u8], &[u8])> {
         let winner = self.tree[0];
-        if winner == ENDED {
+        if has_ended(winner) {
             return None;
         }
         let run = &self.runs[run(winner)];
@@ -125,7 +131,7 @@ impl Sorted for Merge<'_> {
 
     #[inline]
     fn advance(&mut self) -> Result<()> {
-        if self.tree[0] == ENDED {
+        if has_ended(self.tree[0]) {
             return Ok(());
         }
         let run = run(self.tree[0]);

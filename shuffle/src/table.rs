@@ -4,7 +4,7 @@
 //! later keys can be prefetched while earlier ones are probed. Every attempt starts from the same small
 //! size and grows at the same records, so what it writes never depends on the attempts before it.
 
-use std::mem::{needs_drop, swap, take};
+use std::mem::{needs_drop, swap};
 use std::num::NonZeroU64;
 
 use jetmill_record::{Result, Value, value};
@@ -230,12 +230,11 @@ impl<V: Value> CombineTable<V> {
             if let Some(&first_slot) = first_slots.get(place + LOOKAHEAD) {
                 prefetch(slots, first_slot);
             }
-            if has_many_long_keys
-                && let Some(Some(occupant)) =
-                    first_slots.get(place + LOOKAHEAD / 3).map(|&first_slot| &slots[first_slot])
-                && let Some(offset) = occupant.tag.offset()
-            {
-                hint::prefetch(long_keys, offset);
+            if has_many_long_keys {
+                prefetch_long_key(
+                    first_slots.get(place + LOOKAHEAD / 3).map(|&first| &slots[first]),
+                    long_keys,
+                );
             }
             let long_key = tag.long_key(&self.staged_keys);
             let same = |other: Tag, long_keys: &[u8]| match long_key {
@@ -313,15 +312,32 @@ impl<V: Value> CombineTable<V> {
     }
 
     fn drain(&mut self, out: &mut dyn Collect) -> Result<()> {
-        for Slot { tag, value } in self.memory.slots.iter_mut().filter_map(take) {
+        let TableMemory { slots, long_keys, .. } = &mut self.memory;
+        for index in 0..slots.len() {
+            // Long keys lie in the order in which they came, and not in that of the slots.
+            if long_keys.len() >= MIN_PREFETCHED {
+                prefetch_long_key(slots.get(index + LOOKAHEAD), long_keys);
+            }
+            let Some(Slot { tag, value }) = slots[index].take() else { continue };
             let inline = (u128::from(tag.low) | u128::from(tag.high.get()) << 64).to_le_bytes();
-            let key = tag.long_key(&self.memory.long_keys);
+            let key = tag.long_key(long_keys);
             let key = key.unwrap_or_else(|| &inline[..usize::from(inline[MAX_INLINE_KEY]) - 1]);
             out.collect(key, self.encoder.encode(&value)?)?;
         }
-        self.memory.long_keys.clear();
+        long_keys.clear();
         (self.keys, self.heap, self.taken) = (0, 0, 0);
         Ok(())
+    }
+}
+
+#[inline(always)]
+fn prefetch_long_key<V>(slot: Option<&Option<Slot<V>>>, long_keys: &[u8]) {
+    if let Some(Some(slot)) = slot
+        && let Some(offset) = slot.tag.offset()
+    {
+        // A key of a few dozen bytes usually straddles two cache lines.
+        hint::prefetch(long_keys, offset);
+        hint::prefetch(long_keys, offset + 63);
     }
 }
 
