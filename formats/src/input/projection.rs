@@ -4,9 +4,10 @@
 //! unknown fields, or reads more than it declares, fails that test and is always shown whole rows.
 
 use std::cell::OnceCell;
+use std::marker::PhantomData;
 
 use serde::de::value::{BorrowedStrDeserializer, Error};
-use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde::forward_to_deserialize_any;
 
 /// A row whose cells can be read in any order.
@@ -112,6 +113,12 @@ impl<'a, C: Cells<'a>> SeqAccess<'a> for InOrder<'_, C> {
     fn next_element_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
         let Some(&column) = self.columns.split_off_first() else { return Ok(None) };
         seed.deserialize(self.cells.cell(column)).map(Some)
+    }
+
+    /// serde's own version of this is not inlined, so each field would go through memory.
+    #[inline(always)]
+    fn next_element<T: Deserialize<'a>>(&mut self) -> Result<Option<T>, Error> {
+        self.next_element_seed(PhantomData)
     }
 }
 

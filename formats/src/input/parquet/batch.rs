@@ -57,6 +57,13 @@ pub(super) enum Value<'a> {
     Struct(&'a [(String, Batch)], usize),
 }
 
+/// A value of one of the commonest kinds. Unlike a [`Value`], it is small enough to stay in registers.
+pub(super) enum CommonValue<'a> {
+    Unsigned(u64),
+    Finite(f64),
+    Text(&'a str),
+}
+
 impl<'a> From<&'a Scalar> for Value<'a> {
     fn from(scalar: &'a Scalar) -> Self {
         match scalar {
@@ -102,22 +109,26 @@ impl Batch {
     }
 
     #[inline(always)]
-    pub(super) fn value(&self, row: usize) -> Value<'_> {
-        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-            return Value::Null;
-        }
-        // Only the commonest types are inlined, so that their values never leave the registers.
+    pub(super) fn common_value(&self, row: usize) -> Option<CommonValue<'_>> {
         match &self.values {
-            Values::Int64(values) => Value::Signed(values[row]),
-            Values::Double(values) => Value::Double(values[row]),
-            Values::Text(values) => Value::Text(values.value(row)),
-            _ => self.any_value(row),
+            _ if self.is_null(row) => None,
+            Values::Int32(values) => values[row].try_into().ok().map(CommonValue::Unsigned),
+            Values::Int64(values) => values[row].try_into().ok().map(CommonValue::Unsigned),
+            Values::Double(values) => Some(values[row]).filter(|it| it.is_finite()).map(CommonValue::Finite),
+            Values::Text(values) => Some(CommonValue::Text(values.value(row))),
+            _ => None,
         }
     }
 
-    fn any_value(&self, row: usize) -> Value<'_> {
+    #[inline(always)]
+    fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    pub(super) fn value(&self, row: usize) -> Value<'_> {
         let span = |offsets: &OffsetBuffer<i32>| offsets[row] as u32..offsets[row + 1] as u32;
         match &self.values {
+            _ if self.is_null(row) => Value::Null,
             Values::Bool(values) => Value::Bool(values.value(row)),
             Values::Int32(values) => Value::Signed(values[row].into()),
             Values::Int64(values) => Value::Signed(values[row]),

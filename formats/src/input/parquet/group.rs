@@ -11,8 +11,9 @@ use parquet::file::metadata::ParquetMetaData;
 use serde::de::value as de;
 use serde::{Deserialize, Deserializer, Serializer};
 
-use super::batch::{Batch, Value};
+use super::batch::{Batch, CommonValue, Value};
 use super::build::{self, Builder};
+use super::cell::LazyCell;
 use super::column::{self, ColumnReader, StoredColumn};
 use super::errors::{catch, corrupt};
 use super::footer::start_of;
@@ -183,6 +184,16 @@ impl RowGroup {
         self.batches[column].get().or_else(|| self.decode(column))
     }
 
+    /// A column that cannot be decoded passes for null, until `parse_row` reports the failure.
+    pub(super) fn value(&self, column: usize) -> Value<'_> {
+        self.batch(column).map_or(Value::Null, |batch| batch.value(self.row))
+    }
+
+    #[inline(always)]
+    pub(super) fn common_value(&self, column: usize) -> Option<CommonValue<'_>> {
+        self.batch(column)?.common_value(self.row)
+    }
+
     #[cold]
     fn decode(&self, index: usize) -> Option<&Batch> {
         self.check().ok()?;
@@ -264,9 +275,8 @@ impl<'a> Cells<'a> for &'a RowGroup {
         &self.table.columns[column].name
     }
 
-    /// A column that cannot be decoded passes for null, until `parse_row` reports the failure.
     #[inline(always)]
     fn cell(self, column: usize) -> impl Deserializer<'a, Error = de::Error> {
-        self.batch(column).map_or(Value::Null, |batch| batch.value(self.row))
+        LazyCell { group: self, column }
     }
 }

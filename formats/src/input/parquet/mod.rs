@@ -5,6 +5,7 @@
 
 mod batch;
 pub(super) mod build;
+mod cell;
 mod column;
 mod deserialize;
 mod errors;
