@@ -171,7 +171,8 @@ impl StepSpec {
         dedup::Stage::of_program(name)
     }
 
-    /// Whether the result is known not to depend on what the input files are called. Users' code can ask for that.
+    /// Whether the result is known not to depend on the input files' names. Users' code can read those, so only a
+    /// built-in step qualifies.
     pub fn ignores_file_names(&self) -> bool {
         // Without ids, dedup names each record by its file.
         self.dedup_stage() == Some(dedup::Stage::Sign) && self.params.contains_key("id")

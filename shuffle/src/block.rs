@@ -27,9 +27,6 @@ const HEADER: usize = 16;
 /// The most memory that a [`BlockReader`] needs, unless it meets a record longer than a block.
 pub const USUAL_READER_MEMORY: usize = size_of::<BlockReader>() + 2 * BLOCK;
 
-/// How far ahead of its record a reader prefetches.
-const PREFETCH_BYTES: usize = 64;
-
 /// How many blocks are stored as they are after one that compressed badly.
 const UNCOMPRESSED_STREAK: u32 = 31;
 
@@ -243,7 +240,7 @@ impl BlockReader {
         }
         (self.key, self.value) = frame::locate(&self.plain, self.frame);
         // A merge takes turns among more blocks than the processor follows by itself.
-        hint::prefetch(&self.plain, self.value.end + PREFETCH_BYTES);
+        hint::prefetch(&self.plain, self.value.end + hint::CACHE_LINE);
         Ok(true)
     }
 

@@ -5,6 +5,8 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) const CACHE_LINE: usize = 64;
+
 /// Starts loading `items[index]` into the cache. The index may be out of bounds.
 #[inline(always)]
 pub(crate) fn prefetch<T>(items: &[T], index: usize) {

@@ -112,7 +112,7 @@ fn run(code: u128) -> usize {
     code as u32 as usize
 }
 
-/// Looks at one half of the code. It was just stored as two halves, and a load of both would stall.
+/// Tests only the `ENDED` bit. Loading all 128 bits just after two 64-bit stores would stall the processor.
 #[inline]
 fn has_ended(code: u128) -> bool {
     code & ENDED != 0

@@ -177,7 +177,7 @@ impl Sorted for Cursor<'_> {
         self.entries.split_off_first();
         if let Some(ahead) = self.entries.get(LOOKAHEAD) {
             hint::prefetch(self.frames, offset(ahead));
-            hint::prefetch(self.frames, offset(ahead) + 64);
+            hint::prefetch(self.frames, offset(ahead) + hint::CACHE_LINE);
         }
         Ok(())
     }

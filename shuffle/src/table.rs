@@ -337,7 +337,7 @@ fn prefetch_long_key<V>(slot: Option<&Option<Slot<V>>>, long_keys: &[u8]) {
     {
         // A key of a few dozen bytes usually straddles two cache lines.
         hint::prefetch(long_keys, offset);
-        hint::prefetch(long_keys, offset + 63);
+        hint::prefetch(long_keys, offset + hint::CACHE_LINE - 1);
     }
 }
 
