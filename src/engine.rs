@@ -98,14 +98,14 @@ impl Engine {
         let bus: Arc<dyn Bus> = Arc::new(ChannelBus::default());
         self.spawn_coordinator(settings, bus.clone(), store, purpose);
         if purpose == Purpose::Inspect {
-            return Ok(Embedded { bus, capacity: Resources::default(), is_allocation: false });
+            return Ok(Embedded { bus, capacity: Resources::default(), sized_by_slurm: Default::default() });
         }
         let own = WorkerSettings { pool: DEFAULT_POOL.to_owned(), ..settings.worker.clone() };
         let capacity = jetmill_worker::capacity(&own).map_err(refusal)?;
         self.spawn_workers(|stop| {
             jetmill_worker::run(bus.clone(), own, Control { stop, ..Control::default() })
         });
-        Ok(Embedded { bus, capacity, is_allocation: false })
+        Ok(Embedded { bus, capacity, sized_by_slurm: Default::default() })
     }
 
     /// `work` is given the token that asks it to end. If it fails, so does the command.

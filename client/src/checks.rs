@@ -75,15 +75,22 @@ pub(crate) fn check_fit(session: &Session, spec: &JobSpec) -> Result<()> {
     let Some(step) = spec.steps.iter().find(|step| !capacity.fits(step.limits())) else { return Ok(()) };
     let (name, task) = (&step.name, step.limits());
     // Slurm kills a worker that takes more than it was given, so no flag of jetmill's can make room there.
-    let remedy = match session.is_allocation() {
-        true if task.gpus > capacity.gpus => "ask sbatch for more GPUs on a node".into(),
-        true if task.memory > capacity.memory => "lower --task-memory, or ask sbatch for more --mem".into(),
-        true => "lower --task-cpus, or ask sbatch for more CPUs on a node".into(),
-        false if task.gpus > capacity.gpus => "say how many GPUs this machine has with --gpus".into(),
-        false if task.memory > capacity.memory => {
-            format!("lower --task-memory, or raise --memory to {}", task.memory.to_flag())
+    let by_slurm = session.sized_by_slurm();
+    let remedy = if task.gpus > capacity.gpus {
+        match by_slurm.gpus {
+            true => "ask sbatch for more GPUs on a node".into(),
+            false => "say how many GPUs this machine has with --gpus".into(),
         }
-        false => format!("lower --task-cpus, or raise --slots to {}", task.cpus),
+    } else if task.memory > capacity.memory {
+        match by_slurm.memory {
+            true => "lower --task-memory, or ask sbatch for more --mem".into(),
+            false => format!("lower --task-memory, or raise --memory to {}", task.memory.to_flag()),
+        }
+    } else {
+        match by_slurm.cpus {
+            true => "lower --task-cpus, or ask sbatch for more CPUs on a node".into(),
+            false => format!("lower --task-cpus, or raise --slots to {}", task.cpus),
+        }
     };
     Err(ClientError::Refused(format!(
         "a task of `{name}` needs {task}, and this run has {capacity}: {remedy}"

@@ -26,8 +26,15 @@ pub struct Embedded {
     pub bus: Arc<dyn Bus>,
     /// What the worker has, if there is one.
     pub capacity: Resources,
-    /// Whether Slurm has set that size, and not the user's flags.
-    pub is_allocation: bool,
+    pub sized_by_slurm: SizedBySlurm,
+}
+
+/// Which of a worker's sizes come from its Slurm allocation, since no flag has set them.
+#[derive(Clone, Copy, Default)]
+pub struct SizedBySlurm {
+    pub cpus: bool,
+    pub memory: bool,
+    pub gpus: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

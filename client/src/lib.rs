@@ -31,7 +31,7 @@ pub mod terminal;
 mod upload;
 
 pub use blobs::Blobs;
-pub use connector::{Connector, Embed, Embedded, Purpose};
+pub use connector::{Connector, Embed, Embedded, Purpose, SizedBySlurm};
 pub use error::{ClientError, Result};
 pub use job::{CodeArgs, JobArgs};
 pub use resume::{NewCode, ResumeFlags, warn_of_changed_code};

@@ -14,7 +14,7 @@ use jetmill_storage::Store;
 use tokio::time::Instant;
 
 use crate::job_prefix::{IDS_SHOWN, JobPrefix};
-use crate::{ClientError, Embedded, Result, note};
+use crate::{ClientError, Embedded, Result, SizedBySlurm, note};
 
 /// Long enough for a standby to take over, and short enough for someone who forgot to start a coordinator.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(8);
@@ -28,15 +28,15 @@ pub struct Session {
     store: Store,
     /// What the worker in this process has. `None` on a cluster.
     embedded: Option<Resources>,
-    is_allocation: bool,
+    sized_by_slurm: SizedBySlurm,
     /// The id that a cluster's coordinator finds in the store.
     store_id: Option<String>,
 }
 
 impl Session {
     pub fn embedded(embedded: Embedded, store: Store) -> Self {
-        let Embedded { bus, capacity, is_allocation } = embedded;
-        Self { bus, store, embedded: Some(capacity), is_allocation, store_id: None }
+        let Embedded { bus, capacity, sized_by_slurm } = embedded;
+        Self { bus, store, embedded: Some(capacity), sized_by_slurm, store_id: None }
     }
 
     /// Learns the store from the coordinator.
@@ -49,7 +49,7 @@ impl Session {
         }
         let Response::Welcome(welcome) = accepted(hello)? else { return Err(unexpected_response()) };
         let (store, store_id) = (Store::at(&welcome.store)?, Some(welcome.store_id));
-        Ok(Self { bus, store, embedded: None, is_allocation: false, store_id })
+        Ok(Self { bus, store, embedded: None, sized_by_slurm: SizedBySlurm::default(), store_id })
     }
 
     /// Refuses to go on unless this process sees the store that its coordinator does.
@@ -79,8 +79,8 @@ impl Session {
         self.embedded.is_some()
     }
 
-    pub(crate) fn is_allocation(&self) -> bool {
-        self.is_allocation
+    pub(crate) fn sized_by_slurm(&self) -> SizedBySlurm {
+        self.sized_by_slurm
     }
 
     pub(crate) fn embedded_capacity(&self) -> Option<Resources> {

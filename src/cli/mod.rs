@@ -13,7 +13,7 @@ use clap::{Args, Parser, Subcommand, value_parser};
 use jetmill_client::commands::{
     CacheArgs, CatArgs, DeleteArgs, GcArgs, HeadArgs, JobsArgs, LogsArgs, OneJob, StatusArgs, WorkersArgs,
 };
-use jetmill_client::{JobArgs, ResumeFlags};
+use jetmill_client::{JobArgs, ResumeFlags, SizedBySlurm};
 use jetmill_config::Size;
 use jetmill_config::settings::LogFormat;
 use jetmill_debug::DebugArgs;
@@ -309,6 +309,10 @@ impl MachineFlags {
 }
 
 impl CapacityFlags {
+    pub fn left_to_slurm(&self) -> SizedBySlurm {
+        SizedBySlurm { cpus: self.slots.is_none(), memory: self.memory.is_none(), gpus: self.gpus.is_none() }
+    }
+
     /// The same flags, for a worker in another directory.
     pub fn to_arguments(&self) -> io::Result<Vec<OsString>> {
         let work_dir = self.work_dir.as_deref().map(std::path::absolute).transpose()?;

@@ -38,6 +38,9 @@ pub async fn start(
     };
     // No other worker will ever come, so a task must fit the largest of these.
     let sizes = cluster.workers.iter().map(|worker| worker.capacity);
-    let capacity = sizes.max_by_key(|size| (size.gpus, size.memory, size.cpus)).unwrap_or_default();
-    Ok(Session::embedded(Embedded { bus, capacity, is_allocation: true }, store))
+    let largest = sizes.max_by_key(|size| (size.gpus, size.memory, size.cpus)).unwrap_or_default();
+    Ok(Session::embedded(
+        Embedded { bus, capacity: largest, sized_by_slurm: capacity.left_to_slurm() },
+        store,
+    ))
 }

@@ -36,6 +36,10 @@ pub(super) struct Reservation {
 }
 
 impl Context {
+    pub fn autoscales(&self, pool: &str) -> bool {
+        self.autoscaled_pool.as_deref() == Some(pool)
+    }
+
     pub fn reply(&mut self, request: RequestId, response: Response) {
         self.effects.push(Effect::Reply(request, response));
     }

@@ -52,9 +52,11 @@ impl Job {
         let gpus = |has: &Resources| has.gpus.min(needs.gpus);
         let largest =
             members.map(|worker| worker.capacity).max_by_key(|has| (gpus(has), has.memory, has.cpus))?;
-        let remedy = match largest.gpus < needs.gpus {
-            true => "Start a worker with --gpus",
-            false => "Start a larger worker, or lower --task-memory or --task-cpus",
+        let remedy = match (cx.autoscales(pool), largest.gpus < needs.gpus) {
+            (true, true) => "Ask sbatch for more GPUs",
+            (true, false) => "Ask sbatch for larger workers, or lower --task-memory or --task-cpus",
+            (false, true) => "Start a worker with --gpus",
+            (false, false) => "Start a larger worker, or lower --task-memory or --task-cpus",
         };
         Some(format!(
             "no worker in pool `{pool}` fits a task that needs {needs}: the largest has {largest}. {remedy}"
@@ -73,7 +75,10 @@ impl Job {
         });
         Some(match unfit {
             Some((id, reason)) => format!("no workers in pool `{name}` can take tasks: {id} says: {reason}"),
-            None if cx.autoscaled_pool.as_ref() == Some(name) => "Slurm has not started a worker yet".into(),
+            None if cx.autoscales(name) => {
+                "Slurm has not started a worker yet. If this lasts, see `squeue` and jetmill's warnings"
+                    .into()
+            }
             None => format!("no workers in pool `{name}`: start one with `jetmill worker --pool {name}`"),
         })
     }

@@ -114,8 +114,10 @@ def test_a_worker_has_all_the_gpus_of_its_node(slurm, gpus):
 def test_a_task_that_fits_no_node_is_told_to_ask_slurm_for_more(slurm):
     Path("in").write_text("a\n")
     command = f"{JETMILL} run --slurm sort --input in --output out"
-    _, log = slurm.wait(slurm.sbatch("--mem=1000", f"{command} --task-memory 1GiB; {command} --task-cpus 64"))
-    assert "ask sbatch for more --mem" in log and "ask sbatch for more CPUs" in log, log
+    misfits = "--task-memory 1GiB", "--task-cpus 64", "--slots 1 --task-cpus 2"
+    _, log = slurm.wait(slurm.sbatch("--mem=1000", "; ".join(f"{command} {flags}" for flags in misfits)))
+    for advice in "ask sbatch for more --mem", "ask sbatch for more CPUs", "raise --slots to 2":
+        assert log.count(advice) == 1, log
 
 
 def test_a_worker_shares_its_node_with_other_steps_and_ignores_a_laptops_settings(slurm):

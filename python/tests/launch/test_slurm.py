@@ -120,6 +120,15 @@ def test_nobody_is_told_to_start_a_worker_that_slurm_has_queued(slurm, up):
     assert "Slurm has not started one yet" in page and "jetmill worker" not in page
 
 
+def test_a_task_that_fits_no_worker_is_told_to_ask_slurm_for_more(slurm, up):
+    up.launch("--slurm", "--max-workers=1", "--", "--mem=1000")
+    Path("in").write_text("a\n")
+    job = jetmill(
+        "submit", "--detach", "sort", "--task-memory=1GiB", "--input=in", "--output=out"
+    ).stdout.strip()
+    wait_until(lambda: "Ask sbatch for larger workers" in jetmill("status", job).stdout)
+
+
 def test_mistakes_are_named(slurm, monkeypatch):
     assert "nowhere" in jetmill("up", "--slurm", "--", "--partition=nowhere", code=2).stderr
     assert "--max-workers" in jetmill("up", "--slurm", "--", "--nodes=2", code=2).stderr
