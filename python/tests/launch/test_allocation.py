@@ -107,7 +107,8 @@ def test_a_worker_has_all_the_gpus_of_its_node(slurm, gpus):
         f"{JETMILL} run --slurm --map 'printenv CUDA_VISIBLE_DEVICES' --input in --output out --task-gpus"
     )
     state, log = slurm.wait(slurm.sbatch(f"--nodes=2 {gpus}", f"{command} 3; {command} 2"))
-    assert state == "COMPLETED" and "ask sbatch for more GPUs" in log and "no worker on" not in log, log
+    assert state == "COMPLETED" and "and this run has" in log and "no worker on" not in log, log
+    assert "ask sbatch for more GPUs" in log, log
     assert Path("out/part-00000").read_text().strip() == "0,1"
 
 
