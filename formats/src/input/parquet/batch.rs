@@ -125,10 +125,23 @@ impl Batch {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
+    #[inline(always)]
     pub(super) fn value(&self, row: usize) -> Value<'_> {
+        if self.is_null(row) {
+            return Value::Null;
+        }
+        // Only the commonest types are inlined, so that they cost no call.
+        match &self.values {
+            Values::Int64(values) => Value::Signed(values[row]),
+            Values::Double(values) => Value::Double(values[row]),
+            Values::Text(values) => Value::Text(values.value(row)),
+            _ => self.any_value(row),
+        }
+    }
+
+    fn any_value(&self, row: usize) -> Value<'_> {
         let span = |offsets: &OffsetBuffer<i32>| offsets[row] as u32..offsets[row + 1] as u32;
         match &self.values {
-            _ if self.is_null(row) => Value::Null,
             Values::Bool(values) => Value::Bool(values.value(row)),
             Values::Int32(values) => Value::Signed(values[row].into()),
             Values::Int64(values) => Value::Signed(values[row]),
