@@ -27,21 +27,20 @@ impl Cli {
         settings.nats = connection.map_or(settings.nats, Connection::nats_settings);
         settings.store = flags.store.clone().or(settings.store);
         settings.log_format = flags.log_format.unwrap_or(settings.log_format);
+        settings.coordinator.autoscaled_pool = match &self.command {
+            Command::Coordinator { autoscaled_pool, .. } => autoscaled_pool.clone(),
+            Command::Up(UpFlags { slurm: true, .. }) => Some(settings.worker.pool.clone()),
+            _ => None,
+        };
         match &self.command {
             Command::Run { machine, .. } | Command::Resume { machine, .. } => {
                 machine.capacity.apply(&mut settings.worker);
                 settings.coordinator.http = machine.http.flatten().unwrap_or(settings.coordinator.http);
             }
-            Command::Coordinator { http, autoscaled_pool } => {
+            Command::Coordinator { http, .. }
+            | Command::Dashboard { http }
+            | Command::Up(UpFlags { http, .. }) => {
                 settings.coordinator.http = http.unwrap_or(settings.coordinator.http);
-                settings.coordinator.autoscaled_pool = autoscaled_pool.clone();
-            }
-            Command::Up(UpFlags { http, slurm, .. }) => {
-                settings.coordinator.http = http.unwrap_or(settings.coordinator.http);
-                settings.coordinator.autoscaled_pool = slurm.then(|| settings.worker.pool.clone());
-            }
-            Command::Dashboard { http } => {
-                settings.coordinator.http = http.unwrap_or(settings.coordinator.http)
             }
             Command::Worker { capacity, pool, grace, http, name, slurm } => {
                 let worker = &mut settings.worker;
